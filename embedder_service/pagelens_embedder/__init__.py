@@ -1,0 +1,1 @@
+"""The embedder: a stateless gRPC server that batches inputs for one model."""
