@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pagelens_embedder.visual.families import family_of
 from pagelens_proto.errors import SetupError
 
 _PATTERNS = ["*.json", "model*.safetensors", "adapter_model.safetensors", "merges.txt", "tokenizer.model"]
+_HEAD_WIDTH = 128  # Fixed in the code of each of these families.
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # With any of these, the update is no longer scale x B x A added to the published base.
 _LORA_VARIANTS = ("use_dora", "rank_pattern", "alpha_pattern", "fan_in_fan_out", "layer_replication")
@@ -23,9 +25,9 @@ class Checkpoint:
     """`name` is a folder, a hub name or name@revision, of a whole model or of a LoRA adapter."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.folder = name, checkpoints.fetch(name, _PATTERNS)
         try:
-            self._read(checkpoints.fetch(name, _PATTERNS))
+            self._read(self.folder)
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = " ".join(str(error).split())
             raise SetupError(f"{name} cannot be read ({cause}); check that it is a whole checkpoint") from error
@@ -38,6 +40,7 @@ class Checkpoint:
             base = self._read_adapter(folder)
         self.family = family_of(self.name, _json(base / "config.json").get("architectures") or [])
         self.config = AutoConfig.from_pretrained(base)
+        self.width: int = self.config.get_text_config().hidden_size if self.family.single_vector else _HEAD_WIDTH
         self.weight_files = sorted(base.glob("model*.safetensors"))
         if not self.weight_files:
             raise SetupError(f"{base} has no model*.safetensors file; download the weights in that format")
@@ -70,11 +73,15 @@ class Checkpoint:
             return folder
         if (folder / base).is_dir():
             return Path(folder / base)
-        return checkpoints.fetch(f"{base}@{adapter.revision}" if adapter.revision else base, _PATTERNS)
+        try:
+            return checkpoints.fetch(f"{base}@{adapter.revision}" if adapter.revision else base, _PATTERNS)
+        except SetupError as error:
+            raise SetupError(f"{self.name} needs the base that its adapter_config.json names: {error}") from error
 
-    def fingerprint(self, width: int) -> str:
+    @cached_property
+    def fingerprint(self) -> str:
         query_format = [self.family.opening, self.query_prefix, self.family.query_suffix]
-        facts = [checkpoints.digest(self._content), self.lora_scale, query_format, self.layout.max_tokens, width]
+        facts = [checkpoints.digest(self._content), self.lora_scale, query_format, self.layout.max_tokens, self.width]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 

@@ -1,4 +1,6 @@
-"""What differs by device: whether it is there, the precision, the batch budget and the load."""
+"""What differs by device: whether it is there, its precision, its load, and how it runs out of memory."""
+
+import math
 
 import torch
 
@@ -17,6 +19,26 @@ def open_device(name: str) -> tuple[torch.device, torch.dtype]:
     if name not in ("cuda", "mps"):
         raise SetupError(f"unknown device {name!r}; choose cuda, mps or cpu")
     raise SetupError(f"torch {torch.__version__} finds no {name} device; check the driver, or pass --device cpu")
+
+
+def prefers_tuned(device: torch.device) -> bool:
+    """Elsewhere the time goes to matrix products, which are the same on both paths."""
+    return device.type == "cuda"
+
+
+def load_on(device: torch.device) -> tuple[int, float] | None:
+    """Bytes in use, and the busy share of recent time. That is NaN where it is not told: on MPS and MIG slices."""
+    if device.type == "mps":
+        return torch.mps.driver_allocated_memory(), math.nan
+    if device.type != "cuda":
+        return None
+    from pynvml import NVMLError
+
+    free, total = torch.cuda.mem_get_info(device)
+    try:
+        return total - free, torch.cuda.utilization(device) / 100
+    except (NVMLError, RuntimeError):
+        return total - free, math.nan
 
 
 def release_cache(device: torch.device) -> None:

@@ -13,6 +13,9 @@ from pagelens_embedder.visual.pieces import ForwardPath, Piece, TextReader
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.vectors import Embedding, Floats
 
+# About one page, which is enough to fill a CPU or an Apple GPU. On CUDA the budget is measured.
+_BATCH_TOKENS = 1024
+
 
 @dataclass(frozen=True)
 class Item:
@@ -27,9 +30,18 @@ class Item:
 
 
 class VisualModel:
-    def __init__(self, checkpoint: Checkpoint, path: ForwardPath, device: torch.device, info: common_pb2.Model) -> None:
-        self.info, self.path = info, path
-        self._device = device
+    def __init__(self, checkpoint: Checkpoint, path: ForwardPath, device: torch.device) -> None:
+        self.info = common_pb2.Model(
+            name=checkpoint.name,
+            fingerprint=checkpoint.fingerprint,
+            width=checkpoint.width,
+            max_pixels=checkpoint.layout.max_pixels,
+            pixel_multiple=checkpoint.layout.pixel_multiple,
+            device=device.type,
+            runtime=path.runtime,
+            batch_tokens=_BATCH_TOKENS,
+        )
+        self._path, self._device = path, device
         self._layout, self._single_vector = checkpoint.layout, checkpoint.family.single_vector
         self._text = TextReader(checkpoint.processor.tokenizer, checkpoint.family, checkpoint.query_prefix)
 
@@ -38,16 +50,16 @@ class VisualModel:
             return Item(self._text.read(content, query))
         # These models have no query format for images: an image is read the same way in both roles.
         image, (extent_x, extent_y) = self._layout.fit(content)
-        piece = self.path.page(image)
+        piece = self._path.page(image)
         rows, columns = (1, 1) if self._single_vector else piece.origins.max(axis=0) + 1
         return Item([piece], common_pb2.Grid(rows=rows, columns=columns, extent_x=extent_x, extent_y=extent_y))
 
     def embed(self, batch: Sequence[Item]) -> list[Embedding]:
-        vectors = (rows for pieces in self._within_budget(batch) for rows in self._run(pieces))
+        vectors = (rows for pieces in self._within_budget(batch) for rows in self.run(pieces))
         return [self._assemble(item, [next(vectors) for _ in item.pieces]) for item in batch]
 
     def device_load(self) -> tuple[int, float] | None:
-        return None
+        return devices.load_on(self._device)
 
     def _within_budget(self, batch: Sequence[Item]) -> Iterator[list[Piece]]:
         """The server keeps to the budget, except with a single passage that is over it."""
@@ -61,10 +73,10 @@ class VisualModel:
             tokens += len(piece.ids)
         yield pieces
 
-    def _run(self, pieces: list[Piece]) -> list[Floats]:
+    def run(self, pieces: list[Piece]) -> list[Floats]:
         try:
             with torch.inference_mode():
-                return self.path.run(pieces)
+                return self._path.run(pieces)
         except RuntimeError as error:
             if not devices.out_of_memory(error):
                 raise

@@ -17,6 +17,8 @@ from pagelens_proto.errors import SetupError
 
 # Versions of transformers and peft differ in how they nest these wrappers, and in nothing else in a tensor's name.
 _WRAPPERS = re.compile(r"(?<![^.])(base_model|language_model|vision_model|model)\.")
+# The head that predicts words, and tables that older releases saved and that now come from the config.
+_UNUSED = ("lm_head.weight", "inv_freq", "position_ids")
 _NAMED = 4
 
 
@@ -36,7 +38,7 @@ class Weights:
             except (SafetensorError, OSError) as error:
                 raise SetupError(f"{path} is damaged ({error}); download it again") from error
             keys = file.keys()
-            self._stored |= {_plain(key): (file, key) for key in keys if "lm_head" not in key}
+            self._stored |= {_plain(key): (file, key) for key in keys if not key.endswith(_UNUSED)}
 
     def load(self, device: torch.device, dtype: torch.dtype, attention: str) -> Any:
         """The family's module, with the adapter merged."""
