@@ -8,7 +8,7 @@ from transformers import BertConfig, BertModel
 
 from pagelens_embedder.colbert.checkpoint import HEAD, Checkpoint
 from pagelens_embedder.colbert.windows import Window
-from pagelens_proto.errors import SetupError
+from pagelens_embedder.visual import devices
 from pagelens_proto.vectors import Floats
 
 
@@ -17,15 +17,14 @@ class TorchEncoder:
     fallback = ""
     batch_tokens = 16_384
 
-    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self._device = torch.device(device)
-        if not torch.get_device_module(self._device).is_available():
-            raise SetupError(f"torch finds no {device} device; check the driver and torch's build, or use --device cpu")
+    def __init__(self, checkpoint: Checkpoint, device: str, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._device, _ = devices.open_device(device)
         weights = {name: torch.from_numpy(tensor) for name, tensor in checkpoint.weights().items()}
         self._head = weights.pop(HEAD).to(self._device)
         self.width = len(self._head)
         config = BertConfig.from_json_file(checkpoint.folder / "config.json")
-        self._bert: torch.nn.Module = BertModel(config, add_pooling_layer=False)  # type: ignore[no-untyped-call]
+        self._bert: torch.nn.Module = BertModel(config, add_pooling_layer=False)
         self._bert.load_state_dict(weights)
         self._bert.to(self._device, torch.float32).eval()
 
@@ -51,4 +50,4 @@ class TorchEncoder:
         return [rows[: len(window.ids)] for rows, window in zip(vectors, windows, strict=True)]
 
     def device_load(self) -> tuple[int, float] | None:
-        return None
+        return devices.load_on(self._device)
