@@ -54,24 +54,26 @@ class EmbedderService:
         if lane.inputs and (lane.inputs + len(inputs) > self._queue_inputs or lane.bytes + size > limits.MESSAGE_BYTES):
             raise Busy(f"the embedder has {lane.inputs} inputs waiting; try again shortly", retry_after=0.1)
         lane.count(len(inputs), size)
-        tasks = [asyncio.create_task(self._embed(one)) for one in inputs]
+        response = embedder_pb2.EmbedderServiceEmbedResponse(fingerprint=model.fingerprint)
+        tasks = [asyncio.create_task(self._embed(one, response.results.add(id=one.id))) for one in inputs]
         try:
-            results = await asyncio.gather(*tasks)
+            await asyncio.gather(*tasks)
         finally:
             for task in tasks:
                 task.cancel()
             lane.count(-len(inputs), -size)
-        return embedder_pb2.EmbedderServiceEmbedResponse(results=results, fingerprint=model.fingerprint)
+        return response
 
-    async def _embed(self, one: common_pb2.Input) -> common_pb2.Result:
+    async def _embed(self, one: common_pb2.Input, result: common_pb2.Result) -> None:
         lane = self._lanes[one.query]
         try:
             async with lane.prepared:
                 prepared = await asyncio.wrap_future(lane.threads.submit(self._prepare, one))
                 embedding = await asyncio.wrap_future(self._runner.submit(prepared, one.query))
         except InvalidInput as error:
-            return common_pb2.Result(id=one.id, error=to_message(error))
-        return common_pb2.Result(id=one.id, embedding=pack_embedding(embedding))
+            result.error.CopyFrom(to_message(error))
+        else:
+            pack_embedding(embedding, result.embedding)
 
     def _prepare(self, one: common_pb2.Input) -> Prepared:
         began = time.monotonic()

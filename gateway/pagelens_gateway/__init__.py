@@ -1,0 +1,1 @@
+"""The gateway: documents in, pages ranked. A CPU process that never imports torch."""

@@ -1,5 +1,6 @@
 """How every pagelens program dials another, and what it says when that fails."""
 
+import ipaddress
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,16 @@ def split_address(address: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise SetupError(f"{address!r} is not an address; write it as HOST:PORT, such as 127.0.0.1:50051")
     return match[1].strip("[]"), int(match[2])
+
+
+def is_loopback(address: str) -> bool:
+    if address.startswith("unix:"):
+        return True
+    host, _ = split_address(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def join_address(host: str, port: int) -> str:

@@ -26,6 +26,18 @@ class DataFolder:
     def log(self) -> Path:
         return self.path / "run" / "gateway.log"
 
+    def announce(self, socket: Path) -> None:
+        """With the folder's identity, so that a copy of it does not lead clients to the gateway of the original."""
+        self.address.write_text(f"{self._identity()}\n{socket}")
+
+    def socket(self) -> Path | None:
+        identity, _, path = (self.address.read_text() if self.address.exists() else "").partition("\n")
+        return Path(path) if path and identity == self._identity() else None
+
+    def _identity(self) -> str:
+        found = self.address.parent.stat()
+        return f"{found.st_dev}:{found.st_ino}"
+
     def lock_file(self, name: str) -> BinaryIO:
         """Open a file for flock, which the system releases however its holder ends.
 

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from pagelens_proto import limits
 from pagelens_proto.errors import InvalidInput, check_limit
@@ -24,7 +24,7 @@ def _decoding() -> Iterator[None]:
         yield
     except Image.DecompressionBombError as error:
         raise InvalidInput(f"the image has over {limits.IMAGE_PIXELS:,} pixels; scale it down", "TOO_LARGE") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         message = f"the image is damaged, or is not {', '.join(_FORMATS)}; save it again in one of them"
         raise InvalidInput(message, "UNREADABLE") from error
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:

@@ -25,15 +25,16 @@ class Embedding:
     grid: common_pb2.Grid | None = None
 
 
-def pack(vectors: ArrayLike) -> common_pb2.Vectors:
+def pack(vectors: ArrayLike, into: common_pb2.Vectors) -> None:
+    """Fills a field in place, because assigning a message copies it."""
     try:
         array = np.asarray(vectors, dtype="<f4")
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"vectors must be an array of numbers with shape (rows, width): {error}") from error
     if array.ndim != 2:
         raise InvalidInput(f"vectors must have shape (rows, width), not {array.shape}")
-    rows, width = array.shape
-    return common_pb2.Vectors(rows=rows, width=width, dtype=common_pb2.DTYPE_FLOAT32, data=array.tobytes())
+    into.rows, into.width = array.shape
+    into.dtype, into.data = common_pb2.DTYPE_FLOAT32, array.tobytes()
 
 
 def unpack(message: common_pb2.Vectors) -> Floats:
@@ -54,9 +55,11 @@ def unpack(message: common_pb2.Vectors) -> Floats:
     return array
 
 
-def pack_embedding(embedding: Embedding) -> common_pb2.Embedding:
-    origins = embedding.origins.astype("<i4", copy=False).tobytes()
-    return common_pb2.Embedding(vectors=pack(embedding.vectors), origins=origins, grid=embedding.grid)
+def pack_embedding(embedding: Embedding, into: common_pb2.Embedding) -> None:
+    pack(embedding.vectors, into.vectors)
+    into.origins = embedding.origins.astype("<i4", copy=False).tobytes()
+    if embedding.grid:
+        into.grid.CopyFrom(embedding.grid)
 
 
 def unpack_embedding(message: common_pb2.Embedding) -> Embedding:

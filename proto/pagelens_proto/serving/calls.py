@@ -23,7 +23,7 @@ log = logging.getLogger("pagelens.calls")
 CALLS = Counter("pagelens_calls", "Calls, by outcome: OK, CANCELLED or an error reason.", ["method", "outcome"])
 CALL_SECONDS = Histogram("pagelens_call_seconds", "Time in a call that succeeded.", ["method"], buckets=insight.SECONDS)
 
-# The connection that the current call came on. Queues share their room and their turns by it.
+# Who made the current call: the name it gave, or its connection. Queues share their room and their turns by it.
 caller: ContextVar[str] = ContextVar("caller", default="")
 
 
@@ -52,7 +52,7 @@ def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], check: Calla
         began, outcome, detail = time.perf_counter(), "CANCELLED", ""
         headers = dict(context.invocation_metadata())
         insight.request_id.set(request_id := headers.get("x-request-id", "")[:256] or secrets.token_hex(8))
-        caller.set(context.peer())
+        caller.set(headers.get("x-caller", "")[:256] or context.peer())
         # After the reply is sent, so that the caller does not wait for the log.
         context.add_done_callback(lambda _: _record(name, request_id, outcome, detail, time.perf_counter() - began))
         try:

@@ -1,7 +1,6 @@
 """A gRPC server's life: listen, report health, drain."""
 
 import asyncio
-import ipaddress
 import logging
 import signal
 import ssl
@@ -15,7 +14,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from pagelens_proto import limits
-from pagelens_proto.channel import KEEPALIVE_MS, clean_key, join_address, read_pem, split_address
+from pagelens_proto.channel import KEEPALIVE_MS, clean_key, is_loopback, join_address, read_pem, split_address
 from pagelens_proto.errors import SetupError, Unavailable
 from pagelens_proto.serving import calls
 
@@ -50,7 +49,7 @@ class Listener:
     def __post_init__(self) -> None:
         if bool(self.cert) != bool(self.cert_key) or (self.client_ca and not self.cert):
             raise SetupError("TLS needs both --tls-cert and --tls-key; give both")
-        if not (self.keys or self.no_auth or self._is_local()):
+        if not (self.keys or self.no_auth or is_loopback(self.address)):
             raise SetupError(
                 f"{self.address} can be reached from other machines; set PAGELENS_API_KEY, "
                 "or pass --no-auth to serve with no key"
@@ -59,15 +58,6 @@ class Listener:
     @property
     def keys(self) -> list[str]:
         return [clean_key(key) for key in self.api_key.split(",")] if self.api_key else []
-
-    def _is_local(self) -> bool:
-        if self.address.startswith("unix:"):
-            return True
-        host, _ = split_address(self.address)
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
 
     def bind(self, server: grpc.aio.Server) -> str:
         """Returns the address, with the port that the system chose if it was 0."""
@@ -96,7 +86,7 @@ class Server:
     def __init__(self, service: ServiceDescriptor, servicer: object) -> None:
         self.stopping = asyncio.Event()
         self._service, self._servicer = service, servicer
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         self._servers: list[grpc.aio.Server] = []
         self._calls = 0
         self._state = "starting"

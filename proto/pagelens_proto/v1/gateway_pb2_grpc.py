@@ -80,6 +80,11 @@ class GatewayServiceStub(object):
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentRequest.SerializeToString,
                 response_deserializer=pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentResponse.FromString,
                 _registered_method=True)
+        self.ListCollections = channel.unary_unary(
+                '/pagelens.v1.GatewayService/ListCollections',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.ListCollectionsRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.ListCollectionsResponse.FromString,
+                _registered_method=True)
         self.DeleteCollection = channel.unary_unary(
                 '/pagelens.v1.GatewayService/DeleteCollection',
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.DeleteCollectionRequest.SerializeToString,
@@ -168,8 +173,15 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListCollections(self, request, context):
+        """Lists all collections, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteCollection(self, request, context):
-        """Removes a collection and all its documents. Safe to repeat.
+        """Removes a collection, which must be named, and all its documents. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -231,6 +243,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.DeleteDocument,
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentRequest.FromString,
                     response_serializer=pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentResponse.SerializeToString,
+            ),
+            'ListCollections': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCollections,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.ListCollectionsRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.ListCollectionsResponse.SerializeToString,
             ),
             'DeleteCollection': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteCollection,
@@ -470,6 +487,33 @@ class GatewayService(object):
             '/pagelens.v1.GatewayService/DeleteDocument',
             pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentRequest.SerializeToString,
             pagelens_dot_v1_dot_gateway__pb2.DeleteDocumentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCollections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/ListCollections',
+            pagelens_dot_v1_dot_gateway__pb2.ListCollectionsRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.ListCollectionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

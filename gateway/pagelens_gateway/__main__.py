@@ -1,0 +1,106 @@
+"""`pagelens gateway`, and `pagelens serve`, which is that with `--local-embedder`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from pagelens_gateway import home
+from pagelens_gateway.fleet.fleet import Fleet
+from pagelens_gateway.fleet.health import Policy
+from pagelens_gateway.fleet.local import LocalEmbedders
+from pagelens_gateway.index.local.store import LocalStore
+from pagelens_gateway.server import Gateway
+from pagelens_proto.channel import Credentials, split_address
+from pagelens_proto.cores import usable_cores
+from pagelens_proto.errors import SetupError
+from pagelens_proto.folder import DataFolder, default_data
+from pagelens_proto.serving import options
+from pagelens_proto.serving.insight import observed
+from pagelens_proto.serving.server import Listener
+
+
+def _fleet(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Embedders", **more)
+
+
+def main(
+    listen: options.Listen = "127.0.0.1:50051",
+    data: Annotated[Path | None, typer.Option(help="The data folder. Default: ~/.local/share/pagelens.")] = None,
+    embedder: Annotated[
+        list[str] | None,
+        _fleet("An embedder, or a DNS name for many. Repeat it, or use commas.", metavar="HOST:PORT"),
+    ] = None,
+    local_embedder: Annotated[bool, _fleet("Start embedders on this machine instead.", "--local-embedder")] = False,
+    model: Annotated[str, _fleet("The model of new collections.", metavar="NAME_OR_FOLDER")] = "",
+    device: Annotated[options.Device, _fleet("For embedders started here.")] = options.Device.auto,
+    embedder_api_key: Annotated[str | None, _fleet("The key that the embedders expect.")] = None,
+    embedder_tls: Annotated[bool, _fleet("Dial with TLS, trusting the public roots.", "--embedder-tls")] = False,
+    embedder_ca: Annotated[Path | None, _fleet("Dial with TLS, trusting this CA.")] = None,
+    embedder_cert: Annotated[Path | None, _fleet("Show this client certificate.")] = None,
+    embedder_cert_key: Annotated[Path | None, _fleet("That certificate's private key.")] = None,
+    cooldown_seconds: Annotated[float, _fleet("A failed pod's first time out.", min=0.01)] = Policy.cooldown,
+    attempt_seconds: Annotated[float, _fleet("The least time a pod gets for a batch.", min=0.01)] = Policy.attempt,
+    outage_seconds: Annotated[float, _fleet("How long pages wait once every pod is down.", min=0)] = Policy.outage,
+    wake_seconds: Annotated[float, _fleet("How long work waits for a pool scaled to zero.", min=0)] = Policy.wake,
+    queue_inputs: Annotated[int, _fleet("Inputs that may wait, a lane.", min=1)] = Policy.queue_inputs,
+    queue_mib: Annotated[int, _fleet("Their size, a lane.", min=1)] = Policy.queue_bytes // 2**20,
+    threads: options.Threads = None,
+    drain_seconds: options.DrainSeconds = 25,
+    api_key: options.ApiKey = None,
+    no_auth: options.NoAuth = False,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
+    tls_client_ca: options.TlsClientCa = None,
+    health: options.Health = None,
+    http: options.Http = None,
+    otlp: options.Otlp = None,
+    log_level: options.Level = options.LogLevel.info,
+    attached: options.Attached = False,
+) -> None:
+    """Store documents and search them, over gRPC."""
+    targets = [target.strip() for some in embedder or () for target in some.split(",") if target.strip()]
+    if targets and local_embedder and not attached:
+        raise SetupError("`serve` starts its own embedder; to use the ones that you named, run `pagelens gateway`")
+    public = None
+    if not attached:
+        split_address(listen)
+        public = Listener(listen, api_key, no_auth, tls_cert, tls_key, tls_client_ca)
+    credentials = Credentials(embedder_api_key, embedder_tls, embedder_ca, embedder_cert, embedder_cert_key)
+    policy = Policy(cooldown_seconds, attempt_seconds, outage_seconds, wake_seconds, queue_inputs, queue_mib * 2**20)
+    folder, cores = DataFolder(data or default_data()), threads or usable_cores()
+
+    async def serve(socket: Path) -> None:
+        local = LocalEmbedders(socket.parent, device.value) if local_embedder and not targets else None
+        store = LocalStore(folder.path, cores)
+        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), cores)
+        server = gateway.server
+        server.stop_on_signals()
+        try:
+            await server.listen(Listener(f"unix:{socket}"))
+            if public:
+                await server.listen(public)
+            await server.listen_for_probes(health)
+            gateway.export_metrics()
+            # One client's gateway is ready sooner without the kernel, and may never need it.
+            await gateway.start(warm=not attached)
+            if attached:
+                loop = asyncio.get_running_loop()
+                home.when_clients_leave(folder, lambda: loop.call_soon_threadsafe(server.stopping.set))
+                print("ready", flush=True)
+            elif local:
+                gateway.fleet.prestart(
+                    next((one.model for one in store.collections() if one.model and not model), model)
+                )
+            await server.stopping.wait()
+        finally:
+            await gateway.stop(0 if attached else drain_seconds)
+
+    with home.claim(folder) as socket, observed("gateway", log_level, http, otlp):
+        uvloop.run(serve(socket))
+
+
+if __name__ == "__main__":
+    options.run_server(main, "gateway")

@@ -1,0 +1,50 @@
+"""What reading a file gives, and at what size a model wants its pages."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that has been opened once, and that needs no password any more."""
+
+    path: Path
+    format: str  # pdf, image or text
+    pages: int
+
+
+@dataclass(frozen=True)
+class View:
+    """How a model looks at a page: see the Model message. With no pixels, it reads the text."""
+
+    max_pixels: int = 0
+    multiple: int = 0
+
+    def fit(self, width: float, height: float) -> tuple[int, int]:
+        """The largest size of about this shape that the model takes as it is."""
+        scale = math.sqrt(self.max_pixels / (width * height))
+        step = self.multiple if 0 < self.multiple <= scale * min(width, height) else 1
+        return max(1, int(width * scale / step) * step), max(1, int(height * scale / step) * step)
+
+
+@dataclass(frozen=True)
+class Picture:
+    width: int
+    height: int
+    rgb: bytes
+
+
+@dataclass(frozen=True)
+class ReadPage:
+    number: int
+    text: str = ""
+    boxes: bytes = b""  # see `words`
+    picture: Picture | None = None
+
+
+class Reader(Protocol):
+    pages: int
+
+    def read(self, number: int, view: View) -> ReadPage: ...

@@ -1,0 +1,1 @@
+"""Storage and scoring. The rest of the gateway sees only `store`."""

@@ -1,0 +1,27 @@
+"""The gateway's Prometheus metrics, beside the fleet's."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from pagelens_proto.serving import insight
+
+STAGE_SECONDS = Histogram(
+    "pagelens_stage_seconds",
+    "A search's embed_query and score; a run of pages' read, embed_pages and write; a document's commit.",
+    ["stage"],
+    buckets=insight.SECONDS,
+)
+INDEXED_PAGES = Counter("pagelens_indexed_pages", "Pages committed.")
+FREE_DISK = Gauge("pagelens_free_disk_bytes", "Free space where the data folder is.")
+DISK = Gauge("pagelens_disk_bytes", "The size of the volume where the data folder is.")
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    began = time.perf_counter()
+    with insight.span(name):
+        yield
+    STAGE_SECONDS.labels(name).observe(time.perf_counter() - began)
