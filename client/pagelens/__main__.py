@@ -1,0 +1,3 @@
+from pagelens.cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""Calls to one gateway: deadlines, retries, and gRPC's errors as ours. Every call of the service is safe to repeat."""
+
+import random
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import Any
+
+import grpc
+import tenacity
+
+from pagelens.runtime import Runtime
+from pagelens_proto.channel import Credentials
+from pagelens_proto.errors import Busy, DeadlineExceeded, InvalidInput, Unavailable
+from pagelens_proto.v1 import gateway_pb2_grpc
+
+# How long a call is retried after it first fails. A gateway that has answered before is probably restarting, and
+# one that never has is probably a wrong address. One with no embedder has already done its own waiting.
+_RESTART_SECONDS, _BRIEF_SECONDS = 30, 2
+
+
+class Connection:
+    def __init__(self, runtime: Runtime, address: str, credentials: Credentials, retry: bool) -> None:
+        self._runtime, self._address, self._credentials, self._retry = runtime, address, credentials, retry
+        self._metadata = (*credentials.metadata(), ("x-caller", secrets.token_hex(8)))
+        self._channel = credentials.dial(runtime.library, address)
+        self._stub = gateway_pb2_grpc.GatewayServiceStub(self._channel)  # type: ignore[no-untyped-call]
+        self._answered = False
+
+    async def close(self) -> None:
+        await self._runtime.resolve(self._channel.close())
+
+    async def call(self, method: str, request: Any, timeout: float | None) -> Any:
+        async def attempt(left: float | None) -> Any:
+            return await self._runtime.resolve(getattr(self._stub, method)(request, left, self._metadata))
+
+        return await self._repeat(attempt, timeout)
+
+    async def stream(
+        self,
+        method: str,
+        requests: Callable[[], Iterator[Any]],
+        timeout: float | None,
+        on_reply: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """Send a stream, made afresh for each attempt. Returns the one reply, unless replies go to `on_reply`."""
+        failures: list[Exception] = []
+
+        def guarded() -> Iterator[Any]:
+            # gRPC would log and hide the error. A stream that ends early is refused by the gateway instead.
+            try:
+                yield from requests()
+            except Exception as error:  # noqa: BLE001
+                failures.append(error)
+
+        async def attempt(left: float | None) -> Any:
+            call = getattr(self._stub, method)(guarded(), timeout=left, metadata=self._metadata)
+            return await (self._runtime.read(call, on_reply) if on_reply else self._runtime.resolve(call))
+
+        try:
+            return await self._repeat(attempt, timeout)
+        except InvalidInput:
+            if failures:
+                raise failures[0] from None
+            raise
+
+    async def _repeat(self, attempt: Callable[[float | None], Awaitable[Any]], timeout: float | None) -> Any:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        once = partial(self._once, attempt, deadline, timeout)
+        try:  # outside tenacity, whose set-up would be a tenth of a small search
+            return await once()
+        except (Busy, Unavailable) as error:
+            if not self._retry:
+                raise
+            await self._runtime.sleep(_delay(error, 0))
+
+        def give_up(state: tenacity.RetryCallState) -> bool:
+            error = _error_of(state)
+            if deadline and time.monotonic() + state.upcoming_sleep + 0.1 >= deadline:
+                return True
+            if isinstance(error, Busy):
+                state.start_time = time.monotonic()
+                return False
+            restarting = error.reason == "NOT_READY" or (error.reason == "UNREACHABLE" and self._answered)
+            return time.monotonic() - state.start_time > (_RESTART_SECONDS if restarting else _BRIEF_SECONDS)
+
+        return await tenacity.AsyncRetrying(
+            sleep=self._runtime.sleep,
+            retry=tenacity.retry_if_exception_type((Busy, Unavailable)),
+            wait=lambda state: _delay(_error_of(state), state.attempt_number),
+            stop=give_up,
+            reraise=True,
+        )(once)
+
+    async def _once(
+        self, attempt: Callable[[float | None], Awaitable[Any]], deadline: float | None, timeout: float | None
+    ) -> Any:
+        try:
+            reply = await attempt(None if deadline is None else deadline - time.monotonic())
+        except grpc.RpcError as failure:
+            error = self._credentials.explain(failure, self._address)
+            if isinstance(error, DeadlineExceeded):
+                error = DeadlineExceeded(f"{self._address} did not answer in {timeout} s; allow a longer timeout")
+            raise error from failure
+        self._answered = True
+        return reply
+
+
+def _error_of(state: tenacity.RetryCallState) -> Any:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _delay(error: Busy | Unavailable, attempts: int) -> float:
+    """What the server asked for, or a backoff, with jitter so that callers do not return together."""
+    return (error.retry_after or min(0.1 * 2 ** min(attempts, 3), 0.5)) * random.uniform(1, 1.5)

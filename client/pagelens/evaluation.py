@@ -1,0 +1,109 @@
+"""How well searches find the pages that a file of questions says they should."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pagelens.files import unreadable
+from pagelens.results import Document, Hit
+from pagelens_proto.errors import InvalidInput
+
+DEPTH = 10
+
+Label = tuple[str, int | None]  # a document, and a page or any page
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    within: str | None
+    relevant: frozenset[Label]
+
+
+class Names:
+    """Finds a document by whole path components from the end of its id."""
+
+    def __init__(self, documents: Iterable[Document]) -> None:
+        self._by_last: defaultdict[str, list[Document]] = defaultdict(list)
+        for one in documents:
+            self._by_last[one.document.rpartition("/")[2]].append(one)
+
+    def find(self, name: str) -> Document:
+        candidates = self._by_last.get(name.rpartition("/")[2], [])
+        ending = f":{name}" if name.startswith("/") else f"/{name.removeprefix('./')}"
+        found = [one for one in candidates if one.document == name]
+        found = found or [one for one in candidates if one.document.endswith(ending)]
+        if not found:
+            raise InvalidInput(f"no document's id ends in {name!r}; index it, or correct the name")
+        if len(found) > 1:
+            raise InvalidInput(
+                f"{name!r} is ambiguous ({found[0].document}, {found[1].document}); give more of its path"
+            )
+        return found[0]
+
+
+def read_questions(path: Path, names: Names) -> list[Question]:
+    try:
+        lines = path.read_text("utf-8-sig").split("\n")
+    except OSError as error:
+        raise InvalidInput(f"{path}: {unreadable(error)}") from error
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from error
+    questions = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                questions.append(_question(json.loads(line), names))
+        except json.JSONDecodeError as error:
+            raise InvalidInput(f"{path}, line {number}: {error.msg}; write one JSON object on each line") from error
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}, line {number}: {error}") from error
+    if not questions:
+        raise InvalidInput(f"{path} holds no questions; write one JSON object on each line")
+    return questions
+
+
+def _question(fields: Any, names: Names) -> Question:
+    match fields:
+        case {"text": str(text), "relevant": [_, *_] as relevant, **rest} if text.strip():
+            # A misspelt `within` would change the result without a word.
+            for key in rest.keys() - {"within"}:
+                if str(key).strip().lower() == "within":
+                    raise InvalidInput(f'{key!r} is not a field; write "within"')
+            within = names.find(str(rest["within"])).document if rest.get("within") else None
+            return Question(text, within, frozenset(_label(one, names) for one in relevant))
+    raise InvalidInput('a question needs "text", and "relevant" with at least one entry; add them')
+
+
+def _label(fields: Any, names: Names) -> Label:
+    match fields:
+        case {"document": str(name), **rest} if not rest:
+            return names.find(name).document, None
+        case {"document": str(name), "page": int(page)} if not isinstance(page, bool):
+            document = names.find(name)
+            if not 1 <= page <= document.pages:
+                raise InvalidInput(f"{name} has pages 1 to {document.pages}, and no page {page}; count from 1")
+            return document.document, page
+    raise InvalidInput(f'{json.dumps(fields)} is not a relevant page; write {{"document": "report.pdf", "page": 5}}')
+
+
+def measure(question: Question, hits: Sequence[Hit]) -> dict[str, float]:
+    """Each label counts once, at the first hit that meets it."""
+    unmet, ranks = set(question.relevant), []
+    for rank, hit in enumerate(hits):
+        if label := next((one for one in ((hit.document, hit.page), (hit.document, None)) if one in unmet), None):
+            unmet.remove(label)
+            ranks.append(rank)
+
+    def gain(at: Iterable[int], depth: int) -> float:
+        return sum(1 / math.log2(rank + 2) for rank in at if rank < depth)
+
+    ideal = range(len(question.relevant))
+    return {
+        **{f"ndcg@{depth}": gain(ranks, depth) / gain(ideal, depth) for depth in (5, DEPTH)},
+        **{f"recall@{depth}": sum(rank < depth for rank in ranks) / len(ideal) for depth in (5, DEPTH)},
+    }
