@@ -19,8 +19,8 @@ log = logging.getLogger("pagelens.embedder")
 class Embedder:
     def __init__(self, load: Callable[[], Model[Any]], threads: int, queue_inputs: int) -> None:
         self._runner = Runner(load)
-        service = EmbedderService(self._runner, threads, queue_inputs)
-        self.server = Server(embedder_pb2.DESCRIPTOR.services_by_name["EmbedderService"], service)
+        self.service = EmbedderService(self._runner, threads, queue_inputs)
+        self.server = Server(embedder_pb2.DESCRIPTOR.services_by_name["EmbedderService"], self.service)
 
     async def start(self, listener: Listener, health: str | None = None) -> str:
         address = await self.server.listen(listener)
