@@ -53,7 +53,8 @@ def _stack(layers: Sequence[nn.Linear], spare: int = 0) -> Affine:
 
     def join(parameters: list[Tensor]) -> Tensor:
         joined = torch.cat([part for one in parameters for part in (one.data, one.new_zeros(spare, *one.shape[1:]))])
-        for parameter, rows in zip(parameters, joined.split([len(one) + spare for one in parameters]), strict=True):
+        shares = torch.split(joined, [len(one) + spare for one in parameters])
+        for parameter, rows in zip(parameters, shares, strict=True):
             parameter.data = rows[: len(parameter)]
         return joined
 
@@ -65,7 +66,7 @@ def _before_attention(x: Tensor, cos: Tensor, sin: Tensor, block: Block) -> tupl
     """x (tokens, width), cos and sin (tokens, 1, head width / 2) -> query, key, value (tokens, heads, head width)."""
     head_width = 2 * cos.shape[-1]
     heads = linear(rms_norm(x, x.shape[1:], block.attention_norm, block.epsilon), *block.qkv)
-    heads = heads.unflatten(1, (-1, head_width))
+    heads = torch.unflatten(heads, 1, (-1, head_width))
     queries = x.shape[1] // head_width
     keys = (heads.shape[1] - queries) // 2
     real, imaginary = heads[:, : queries + keys].float().chunk(2, dim=-1)

@@ -28,7 +28,9 @@ class Checkpoint:
         self.name, self.folder = name, checkpoints.fetch(name, _PATTERNS)
         try:
             self._read(self.folder)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except SetupError:
+            raise
+        except Exception as error:  # The libraries that parse these files raise every kind, even the bare one.
             cause = " ".join(str(error).split())
             raise SetupError(f"{name} cannot be read ({cause}); check that it is a whole checkpoint") from error
 
@@ -53,6 +55,8 @@ class Checkpoint:
             content = _json(file)
             settings |= content | content.get("image_processor", {})
         self.processor = self.family.processor.from_pretrained(home)
+        if self.processor.tokenizer.get_vocab().get(self.processor.image_token) != self.config.image_token_id:
+            raise SetupError(f"the tokenizer in {home} is missing or is another model's; download {self.name} again")
         self.layout = self.family.layout(self.processor, settings)
         self.query_prefix: str = settings.get("query_prefix", self.family.query_prefix)
         # adapter_config.json is left out, for it may hold a path on this machine. Its scale stands for it.

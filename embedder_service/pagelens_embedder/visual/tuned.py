@@ -27,21 +27,22 @@ class TunedPath:
         self._image_token = checkpoint.config.image_token_id
         self._uploads: torch.cuda.Stream | None = None
         self._graphs: list[graphs.TextGraph] = []
-        self.runtime = f"packed, sdpa, {str(model.dtype).removeprefix('torch.')}"
+        self._flash = attention.has_flash(model.device, model.dtype)
+        kernel = "flash-attn" if attention.flash_attn_kernel() else "torch's flash attention"
+        self.runtime = f"packed, {kernel if self._flash else 'sdpa'}, {str(model.dtype).removeprefix('torch.')}"
 
     def accelerate(self, page: Image.Image) -> None:
         """Compile and capture, on CUDA. `page` is of full size."""
-        self._uploads = torch.cuda.Stream()
+        self._uploads, capturing = (torch.cuda.Stream() for _ in range(2))  # type: ignore[no-untyped-call]
         self._model.compile()
         with torch.inference_mode():
             # Kernels are tuned for the first shape that they meet, so it is a batch of pages and not a query.
             self.run([self.page(page)] * 2)
             self.runtime += ", compiled"
-            if attention.has_flash(self._model.device, self._model.dtype):
-                record = partial(graphs.capture, stream=torch.cuda.Stream())
+            if self._flash:  # With sdpa the calls depend on the lengths, which a graph cannot follow.
+                record = partial(graphs.capture, stream=capturing)
                 self._graphs = [graphs.TextGraph(self._model, tokens, record) for tokens in graphs.GRAPH_TOKENS]
-                kernel = "flash-attn" if attention.flash_attn_kernel() else "torch's flash attention"
-                self.runtime = f"{self.runtime.replace('sdpa', kernel)}, CUDA graphs"
+                self.runtime += ", CUDA graphs"
 
     def page(self, image: Image.Image) -> Piece:
         rows, columns = self._layout.shape(image)

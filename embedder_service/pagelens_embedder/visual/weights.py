@@ -34,7 +34,7 @@ class Weights:
         self._stored: dict[str, tuple[Any, str]] = {}  # plain name -> open file, key
         for path in checkpoint.weight_files:  # The adapter's is last, so a whole tensor in it replaces the base's.
             try:
-                file = safe_open(path, "pt")
+                file: Any = safe_open(path, "pt")
             except (SafetensorError, OSError) as error:
                 raise SetupError(f"{path} is damaged ({error}); download it again") from error
             keys = file.keys()
