@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
 from huggingface_hub import constants as hub
 
 from pagelens_proto.errors import SetupError
@@ -55,6 +54,8 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
     """The cache's folder `name`. If there is none, `build` fills an empty one, which appears whole or not at all."""
     if folder := _find(name):
         return folder
+    from filelock import FileLock  # Slow to import, and a warm start builds nothing.
+
     problems = []
     for cache in _caches():
         folder, partial = cache / name, cache / f"{name}.partial"
@@ -87,7 +88,9 @@ def _build(folder: Path, build: Callable[[Path], object]) -> None:
 
 def _caches() -> list[Path]:
     """The user's cache folder, then a temporary one for pods whose home is read-only."""
-    caches = [Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pagelens"]
+    caches = []
+    with suppress(RuntimeError):  # The user may have no home.
+        caches.append(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pagelens")
     with suppress(OSError):
         spare = Path(tempfile.gettempdir()) / f"pagelens-cache-{os.getuid()}"
         spare.mkdir(mode=0o700, exist_ok=True)
@@ -140,7 +143,7 @@ def _file_hash(file: Path) -> str:
 
 def _snapshot(repository: str, revision: str) -> Path | None:
     """Where the hub's cache has this revision, by its documented layout."""
-    root = Path(hub.HF_HUB_CACHE).expanduser().resolve() / f"models--{repository.replace('/', '--')}"
+    root = Path(hub.HF_HUB_CACHE).resolve() / f"models--{repository.replace('/', '--')}"
     with suppress(OSError):
         ref = root / "refs" / revision
         snapshot = root / "snapshots" / (ref.read_text() if ref.is_file() else revision)

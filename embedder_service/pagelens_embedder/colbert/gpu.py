@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from transformers import BertConfig, BertModel
+from transformers.initialization import no_init_weights
 
 from pagelens_embedder.colbert.checkpoint import HEAD, Checkpoint
 from pagelens_embedder.colbert.windows import Window
@@ -24,7 +25,8 @@ class TorchEncoder:
         self._head = weights.pop(HEAD).to(self._device)
         self.width = len(self._head)
         config = BertConfig.from_json_file(checkpoint.folder / "config.json")
-        self._bert: torch.nn.Module = BertModel(config, add_pooling_layer=False)
+        with no_init_weights():
+            self._bert: torch.nn.Module = BertModel(config, add_pooling_layer=False)
         self._bert.load_state_dict(weights)
         self._bert.to(self._device, torch.float32).eval()
 
