@@ -78,17 +78,17 @@ class Server:
     def log(self):
         return Path(self._log.name).read_text()
 
-    def signal(self, number):
+    def send(self, number):
         self.process.send_signal(number)
 
     def stop(self, number=signal.SIGKILL):
-        self.signal(number)
+        self.send(number)
         return self.process.wait(60)
 
     def close(self):
         if self.process.poll() is None:
-            self.signal(signal.SIGCONT)
-            self.signal(signal.SIGTERM)
+            self.send(signal.SIGCONT)
+            self.send(signal.SIGTERM)
             try:
                 self.process.wait(3)
             except subprocess.TimeoutExpired:
