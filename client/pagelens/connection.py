@@ -33,7 +33,9 @@ class Connection:
 
     async def call(self, method: str, request: Any, timeout: float | None) -> Any:
         async def attempt(left: float | None) -> Any:
-            return await self._runtime.resolve(getattr(self._stub, method)(request, left, self._metadata))
+            return await self._runtime.resolve(
+                getattr(self._stub, method)(request, timeout=left, metadata=self._metadata)
+            )
 
         return await self._repeat(attempt, timeout)
 

@@ -1,0 +1,91 @@
+"""The path that this process compiled, against NumPy. `test_kernel_paths` runs this file on each of the others."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pagelens_gateway.index import kernel
+from pagelens_gateway.index.encoding import Pages, decode, encode, padded
+from pagelens_gateway.index.scoring import Scorer, round_query
+from tests.support.samples import maxsim, unit_vectors
+
+SCORER = Scorer(2)
+
+# The extremes are what overflow a narrow sum: every byte at its limit, and the query in line with the page.
+KINDS = {
+    "normal": lambda rng, shape: rng.standard_normal(shape),
+    "all high": lambda rng, shape: np.ones(shape),
+    "all low": lambda rng, shape: -np.ones(shape),
+    "signs": lambda rng, shape: rng.choice([-1.0, 1.0], shape),
+    "sparse": lambda rng, shape: rng.standard_normal(shape) * (rng.random(shape) < 0.05),
+    "any length": lambda rng, shape: rng.standard_normal(shape) * 10 ** rng.uniform(-6, 6, (shape[0], 1)),
+    "zero": lambda rng, shape: np.zeros(shape),
+}
+
+
+def stored(pages):
+    encoded = [encode(page.astype(np.float32)) for page in pages]
+    buffers = [np.frombuffer(one.data, np.uint8) for one in encoded]
+    mapped = Pages(
+        np.array([buffer.ctypes.data for buffer in buffers], np.int64),
+        np.array([one.rows for one in encoded], np.int64),
+        max(one.norm for one in encoded),
+        max(one.code_norm for one in encoded),
+    )
+    return mapped, [decode(one.data, one.rows, pages[0].shape[1]) for one in encoded], buffers
+
+
+def test_the_path_is_the_one_asked_for():
+    assert kernel.PATH.name == os.environ.get("PAGELENS_TEST_PATH", kernel.PATH.name)
+    assert SCORER.path in [path.name for path in kernel.PATHS]
+
+
+@settings(max_examples=200)
+@given(
+    seed=st.integers(0, 2**32),
+    width=st.sampled_from([1, 3, 4, 7, 64, 128, 130, 320, 4096]),
+    tokens=st.integers(1, 100),
+    rows=st.lists(st.integers(1, 110), min_size=1, max_size=8),
+    page_kind=st.sampled_from(list(KINDS)),
+    query_kind=st.sampled_from(list(KINDS)),
+    k=st.integers(1, 4),
+)
+def test_scores_match_numpy(seed, width, tokens, rows, page_kind, query_kind, k):
+    rng = np.random.default_rng(seed)
+    pages, values, _buffers = stored([KINDS[page_kind](rng, (count, width)) for count in rows])
+    query = KINDS[query_kind](rng, (tokens, width)).astype(np.float32)
+    tolerance = 3e-5 * pages.norm * np.linalg.norm(query, axis=1).sum() + 1e-30
+
+    rounded = query - round_query(padded(query), pages.code_norm)[3][:, :width]
+    rough, _ = SCORER.scan(pages, padded(query))
+    np.testing.assert_allclose(rough, [maxsim(rounded, page) for page in values], rtol=0, atol=tolerance)
+
+    true = np.array([maxsim(query, page) for page in values])
+    best, scores = SCORER.best(pages, query, k)
+    np.testing.assert_allclose(scores, true[best], rtol=0, atol=tolerance)
+    np.testing.assert_allclose(scores, np.sort(true)[::-1][:k], rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_near_ties_come_in_true_order_on_all_threads(repeated):
+    base = unit_vectors(0, 200)
+    pages, values, _buffers = stored([base + 0.02 * unit_vectors(seed, 200) for seed in range(1, 400)])
+    query = base[[0] * 32 if repeated else slice(32)] + unit_vectors(999, 1)
+    true = np.array([maxsim(query, page) for page in values])
+    best, _ = SCORER.best(pages, query, 10)
+    assert best.tolist() == np.argsort(-true)[:10].tolist()
+
+
+def test_a_page_of_only_negative_similarities_scores_below_zero():
+    pages, _, _buffers = stored([-np.ones((3, 8)) * scale for scale in (3, 1, 2, 4, 5)])
+    best, scores = SCORER.best(pages, np.ones((2, 8), np.float32), 2)
+    assert best.tolist() == [1, 2]
+    assert scores.tolist() == pytest.approx([-16, -32])
+
+
+def test_equal_scores_come_by_position():
+    pages, _, _buffers = stored([unit_vectors(1, 9)] * 50)
+    assert SCORER.best(pages, unit_vectors(2, 5), 7)[0].tolist() == list(range(7))
