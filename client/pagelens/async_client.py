@@ -76,7 +76,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._connection.close()
+        self._connection.close()
         if self._attachment:
             await self._runtime.offload(self._attachment.close)
 

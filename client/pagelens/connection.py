@@ -24,18 +24,16 @@ class Connection:
     def __init__(self, runtime: Runtime, address: str, credentials: Credentials, retry: bool) -> None:
         self._runtime, self._address, self._credentials, self._retry = runtime, address, credentials, retry
         self._metadata = (*credentials.metadata(), ("x-caller", secrets.token_hex(8)))
-        self._channel = credentials.dial(runtime.library, address)
+        self._channel = credentials.dial(grpc, address)
         self._stub = gateway_pb2_grpc.GatewayServiceStub(self._channel)  # type: ignore[no-untyped-call]
         self._answered = False
 
-    async def close(self) -> None:
-        await self._runtime.resolve(self._channel.close())
+    def close(self) -> None:
+        self._channel.close()
 
     async def call(self, method: str, request: Any, timeout: float | None) -> Any:
         async def attempt(left: float | None) -> Any:
-            return await self._runtime.resolve(
-                getattr(self._stub, method)(request, timeout=left, metadata=self._metadata)
-            )
+            return await self._runtime.call(getattr(self._stub, method), request, timeout=left, metadata=self._metadata)
 
         return await self._repeat(attempt, timeout)
 
@@ -57,8 +55,10 @@ class Connection:
                 failures.append(error)
 
         async def attempt(left: float | None) -> Any:
-            call = getattr(self._stub, method)(guarded(), timeout=left, metadata=self._metadata)
-            return await (self._runtime.read(call, on_reply) if on_reply else self._runtime.resolve(call))
+            start, options = getattr(self._stub, method), {"timeout": left, "metadata": self._metadata}
+            if on_reply:
+                return await self._runtime.read(start(guarded(), **options), on_reply)
+            return await self._runtime.call(start, guarded(), **options)
 
         try:
             return await self._repeat(attempt, timeout)

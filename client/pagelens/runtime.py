@@ -6,12 +6,10 @@ step them to their end with no event loop, and a blocking call costs no hop to a
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 from typing import Any, Protocol, TypeVar
-
-import grpc
 
 T = TypeVar("T")
 
@@ -26,10 +24,8 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Runtime(Protocol):
-    library: Any  # grpc or grpc.aio
-
-    async def resolve(self, result: Any) -> Any:
-        """The value of what a method of `library` returned."""
+    async def call(self, method: Any, request: Any, **options: Any) -> Any:
+        """Call a stub's method that has one reply."""
 
     async def read(self, call: Any, on_reply: Callable[[Any], None]) -> None: ...
 
@@ -42,17 +38,25 @@ class Runtime(Protocol):
 
 
 class Asynchronous:
-    library: Any = grpc.aio
+    """On gRPC's threads too, not on grpc.aio: that loses the status of a call that ends while it is still sending."""
 
-    async def resolve(self, result: Awaitable[Any]) -> Any:
-        return await result
+    async def call(self, method: Any, request: Any, **options: Any) -> Any:
+        loop, ended, call = asyncio.get_running_loop(), asyncio.Event(), method.future(request, **options)
+        call.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set))
+        try:
+            await ended.wait()
+            return call.result()
+        finally:
+            call.cancel()
 
     async def read(self, call: Any, on_reply: Callable[[Any], None]) -> None:
+        reader = ThreadPoolExecutor(1, "pagelens")
         try:
-            async for reply in call:
+            while (reply := await asyncio.wrap_future(reader.submit(next, call, None))) is not None:
                 on_reply(reply)
         finally:
             call.cancel()
+            reader.shutdown(wait=False)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -84,8 +88,6 @@ class _Group:
 
 
 class Blocking:
-    library: Any = grpc
-
     def __init__(self) -> None:
         self._thread = threading.local()
 
@@ -93,8 +95,8 @@ class Blocking:
     def _group(self) -> _Group:
         return getattr(self._thread, "group", None) or _Group()
 
-    async def resolve(self, result: Any) -> Any:
-        return result
+    async def call(self, method: Any, request: Any, **options: Any) -> Any:
+        return method(request, **options)
 
     async def read(self, call: Any, on_reply: Callable[[Any], None]) -> None:
         group = self._group

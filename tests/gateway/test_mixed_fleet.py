@@ -41,7 +41,8 @@ def test_a_shuffled_mix_is_the_same_on_one_embedder_on_three_and_with_one_killed
 
         wait_until(lambda: [one.state for one in lens.status().endpoints] == ["healthy"] * 3)
         check(lens.embed(inputs))
-        assert all(before := done())
+        before = done()
+        assert all(before)
         embedding = threads.submit(lens.embed, inputs)
         wait_until(lambda: done()[1] > before[1])
         pods[1].stop()
