@@ -58,7 +58,7 @@ class Weights:
         """Compare what is on the device now with the files."""
         broken, changed = [], []
         for name, tensor in module.named_parameters():
-            if not tensor.isfinite().all():
+            if not torch.stack(tensor.aminmax()).isfinite().all():  # Both extremes are NaN if any value is.
                 broken.append(name)
             elif not torch.equal(tensor, self._value(name, tensor.device, tensor.dtype)):
                 changed.append(name)

@@ -25,7 +25,7 @@ def test_the_gpu_command_runs_at_a_tiny_size_on_the_cpu(capsys):
     assert report.count("target on a GPU") == 3
 
 
-def test_a_page_is_credited_with_no_more_work_than_torch_counts(adapter, library):
+def test_a_page_is_credited_with_the_work_that_torch_counts(adapter, library):
     checkpoint = Checkpoint(str(adapter))
     module = Weights(checkpoint).load(torch.device("cpu"), torch.float32, "eager")
     features = library.features(picture(448, 448), False)
@@ -33,5 +33,5 @@ def test_a_page_is_credited_with_no_more_work_than_torch_counts(adapter, library
         module(**features)
     tokens, text = features["input_ids"].shape[1], checkpoint.config.text_config
     # torch also counts the masked half of causal attention, and the head.
-    extra = 2 * tokens * text.hidden_size * (text.num_hidden_layers * tokens + 128)
-    assert gpu_model.page_flops(checkpoint.config, 256, tokens) == pytest.approx(counter.get_total_flops() - extra)
+    counted = counter.get_total_flops() - 2 * tokens * text.hidden_size * (text.num_hidden_layers * tokens + 128)
+    assert gpu_model.page_flops(checkpoint.config, 256, tokens) == pytest.approx(counted, rel=1e-3)

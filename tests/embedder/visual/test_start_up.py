@@ -1,7 +1,9 @@
 """The choice of path, the batch budget, and running out of memory."""
 
+import math
 import weakref
 
+import pynvml
 import pytest
 import torch
 
@@ -103,3 +105,12 @@ def test_a_model_that_does_not_fit_says_so(adapter, monkeypatch):
     monkeypatch.setattr(Weights, "load", raising(torch.OutOfMemoryError("CUDA out of memory")))
     with pytest.raises(SetupError, match="does not fit in cpu memory"):
         visual.load(str(adapter), "cpu", 1)
+
+
+def test_a_card_that_does_not_tell_its_use_still_tells_its_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (GIB, 8 * GIB))
+    monkeypatch.setattr(torch.cuda, "utilization", lambda device: 75)
+    assert devices.load_on(torch.device("cuda", 0)) == (7 * GIB, 0.75)
+    monkeypatch.setattr(torch.cuda, "utilization", raising(pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)))
+    used, busy = devices.load_on(torch.device("cuda", 0))
+    assert used == 7 * GIB and math.isnan(busy)
