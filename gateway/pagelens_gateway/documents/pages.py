@@ -21,6 +21,7 @@ class View:
 
     max_pixels: int = 0
     multiple: int = 0
+    ocr: bool = False  # read the pixels of pages whose text layer is not usable
 
     def fit(self, width: float, height: float) -> tuple[int, int]:
         """The largest size of about this shape that the model takes as it is."""
@@ -42,6 +43,7 @@ class ReadPage:
     text: str = ""
     boxes: bytes = b""  # see `words`
     picture: Picture | None = None
+    note: str = ""  # for the user, if the page could not be read in full
 
 
 class Reader(Protocol):
