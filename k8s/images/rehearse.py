@@ -102,7 +102,8 @@ class Rehearsal:
     def _build(self, name: str) -> Stage:
         base, plan = self._plans[name]
         parent = self.stage(base)
-        key = zlib.crc32(repr((parent.root.name, plan, self._skip)).encode())
+        skipped = [rest for _, rest in plan if any(text in rest for text in self._skip)]
+        key = zlib.crc32(repr((parent.root.name, plan, skipped)).encode())
         stage = replace(parent, root=self._work / f"{name or 'last'}-{key:08x}", environment=dict(parent.environment))
         if not (kept := stage.complete.exists()):
             shutil.rmtree(stage.root, ignore_errors=True)
@@ -111,7 +112,7 @@ class Rehearsal:
         for instruction, rest in plan:
             if kept and instruction in ("RUN", "COPY"):
                 continue
-            if any(text in rest for text in self._skip):
+            if rest in skipped:
                 print(f"== [{name}] SKIPPED {instruction} {rest}", flush=True)
                 continue
             print(f"== [{name}] {instruction} {rest}", flush=True)
