@@ -1,5 +1,6 @@
 """Image files to upright RGB pixels, the same way in the gateway and the embedder."""
 
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ def _decoding() -> Iterator[None]:
     except UnidentifiedImageError as error:
         message = f"the image is damaged, or is not {', '.join(_FORMATS)}; save it again in one of them"
         raise InvalidInput(message, "UNREADABLE") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, IndexError, struct.error) as error:
         raise InvalidInput(f"the image is damaged ({error}); save it again", "UNREADABLE") from error
 
 
@@ -38,19 +39,40 @@ def open_image(source: Path | bytes) -> tuple[Image.Image, int]:
         return image, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
 
 
-def decode_frame(image: Image.Image, frame: int = 0) -> Image.Image:
-    """What a viewer shows: turned as its EXIF says, and on white where it is transparent."""
+def upright_frame(image: Image.Image, frame: int = 0) -> Image.Image:
+    """What a viewer shows: turned as its EXIF says, and on white where it is transparent.
+
+    Grey stays grey, at a quarter of the memory of RGB. The result may be `image` itself.
+    """
     with _decoding():
         image.seek(frame)
         check_limit(image.width * image.height, limits.IMAGE_PIXELS, "pixels", "scale it down")
-        image = ImageOps.exif_transpose(image)
+        ImageOps.exif_transpose(image, in_place=True)
+        across, down = image.info.get("dpi", (0, 0)) if image.format == "TIFF" else (0, 0)
         if image.mode.startswith(("I", "F")):
-            # Pillow would clip these at 255, which turns a 16-bit scan white. Scanners use any part of the range.
-            values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
-            image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
+            image = _eight_bits(image)
         if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image if image.mode == "RGB" else image.convert("RGB")
+            image, layer = Image.new("RGB", image.size, "white"), _in_mode(image, "RGBA")
+            image.paste(layer, mask=layer)
+        image = _in_mode(image, "L" if image.mode in ("1", "L") else "RGB")
+        if down and 1.5 < across / down < 2.5:  # a fax, whose pixels are twice as high as they are wide
+            image = image.resize((image.width, round(image.height * across / down)), Image.Resampling.BILINEAR)
+        return image
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip at 255, which turns a 16-bit scan white. Scanners use any part of the range."""
+    values = np.array(image, np.float32)
+    clear = values == image.info["transparency"] if "transparency" in image.info else None
+    np.nan_to_num(values, copy=False, posinf=0).clip(0, out=values)
+    values *= 255 / (values.max() or 1)
+    if clear is not None:
+        values[clear] = 255
+    return Image.fromarray(values.round(out=values).astype(np.uint8))
 
 
 def decode_input(one: common_pb2.Input) -> Image.Image:
@@ -62,4 +84,4 @@ def decode_input(one: common_pb2.Input) -> Image.Image:
     image, pages = open_image(one.image)
     if pages > 1:
         raise InvalidInput(f"the TIFF has {pages} pages; send each as its own input, or index the file", "UNSUPPORTED")
-    return decode_frame(image)
+    return _in_mode(upright_frame(image), "RGB")

@@ -21,13 +21,14 @@ class View:
 
     max_pixels: int = 0
     multiple: int = 0
-    ocr: bool = False  # read the pixels of pages whose text layer is not usable
+    ocr: bool = False  # read from the pixels whatever the text layer lacks
 
     def fit(self, width: float, height: float) -> tuple[int, int]:
         """The largest size of about this shape that the model takes as it is."""
         scale = math.sqrt(self.max_pixels / (width * height))
         step = self.multiple if 0 < self.multiple <= scale * min(width, height) else 1
-        return max(1, int(width * scale / step) * step), max(1, int(height * scale / step) * step)
+        across, down = (min(max(1, int(side * scale / step) * step), self.max_pixels) for side in (width, height))
+        return across, down
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,5 @@ class Reader(Protocol):
     pages: int
 
     def read(self, number: int, view: View) -> ReadPage: ...
+
+    def close(self) -> None: ...

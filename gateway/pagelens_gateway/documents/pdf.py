@@ -1,8 +1,8 @@
 """PDF pages, through PDFium."""
 
 import ctypes
-import re
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,19 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
+from pagelens_gateway.documents import ocr
 from pagelens_gateway.documents.pages import Picture, ReadPage, View
-from pagelens_gateway.documents.words import pack_words
+from pagelens_gateway.documents.pdf_text import TextLayer
+from pagelens_gateway.documents.words import Words, join
 from pagelens_proto.errors import InvalidInput
 
-# PDFium marks a hyphen that ends a line with U+0002, and joins the lines.
-_IGNORED = r"\x00-\x08\x0e-\x1f\ufffe\uffff"
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, each character is its own word
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}{_IGNORED}]+")
-_NOT_TEXT = re.compile(rf"[{_IGNORED}\r]")
+# PDFium keeps what it has parsed until the file is closed, so a long one is opened afresh now and then. Opening takes
+# time in proportion to the length, so the number of times is bounded too.
+_REOPEN_PAGES, _REOPENINGS = 256, 64
+_DAMAGED = "the page is damaged and was left empty; export the PDF again"
+_NOT_DRAWN = "its picture is blank, damaged or too large to draw; if the page should show something, export it again"
+_GARBLED = "its fonts do not say which characters they draw, so its text may be wrong; turn OCR on"
+_XFA = "it is a dynamic XFA form, and only its fallback page can be read; print it to a new PDF"
 
 
 def _open(path: Path, password: str = "") -> pdfium.PdfDocument:
@@ -35,82 +39,82 @@ def _open(path: Path, password: str = "") -> pdfium.PdfDocument:
         raise InvalidInput(f"the PDF is damaged or has no pages ({error}); export it again", "UNREADABLE") from error
 
 
-def decrypt(path: Path, password: str) -> None:
-    """Replace a file that needs a password with one that does not."""
+def decrypted(path: Path, password: str, folder: Path) -> Path:
+    """A copy in `folder` that needs no password, or the file itself if it needs none."""
     try:
         _open(path).close()  # the password may be meant for another file of the folder
     except InvalidInput as error:
         if error.reason != "PASSWORD" or not password:
             raise
         with closing(_open(path, password)) as document:
-            document.save(plain := path.with_suffix(".plain"), flags=raw.FPDF_REMOVE_SECURITY)
-        plain.replace(path)
+            document.save(path := folder / "plain.pdf", flags=raw.FPDF_REMOVE_SECURITY)
+    return path
 
 
 class PdfReader:
     def __init__(self, path: Path) -> None:
-        self._document = _open(path)
-        self._document.init_forms()
+        self._path = path
+        self._load()
         self.pages = len(self._document)
 
     def read(self, number: int, view: View) -> ReadPage:
+        if self._reads >= max(_REOPEN_PAGES, self.pages // _REOPENINGS):
+            self.close()
+            self._load()
+        self._reads += 1
         try:
             with closing(self._document[number - 1]) as page:
-                text, boxes = _words(page)
-                return ReadPage(number, text, boxes, _draw(page, view) if view.max_pixels else None)
+                return self._read(page, number, view)
         except pdfium.PdfiumError:
-            return ReadPage(number)  # reported as empty; the pages after it keep their numbers
+            return ReadPage(number, note=_DAMAGED)  # the pages after it keep their numbers
+
+    def close(self) -> None:
+        self._document.close()
+
+    def _load(self) -> None:
+        self._document, self._reads = _open(self._path), 0
+        self._note = _XFA if self._document.get_formtype() == raw.FORMTYPE_XFA_FULL else ""
+        self._document.init_forms()
+        if self._document.formenv:
+            raw.FPDF_RemoveFormFieldHighlight(self._document.formenv)
+
+    def _read(self, page: pdfium.PdfPage, number: int, view: View) -> ReadPage:
+        layer, note, picture = TextLayer(page), self._note, None
+        typeset, garbled = layer.words(), layer.garbled()
+        annotations = join(layer.annotations())
+        words = join([typeset, annotations])
+        if view.max_pixels:
+            layer.check_fonts()
+            width, height = view.fit(*page.get_size())  # straight at the model's size, so that nothing is resampled
+            if (pixels := _draw(page, width, height)).min() < 255:
+                picture = Picture(width, height, pixels.tobytes())
+        if view.ocr and (garbled or _draws_more_than_text(page)):
+            known = annotations if garbled else words
+            seen, remark = ocr.read(partial(_draw, page), page.get_size(), known)
+            words, note = join([known, seen]), note or remark
+        elif garbled and not view.max_pixels:
+            note = note or _GARBLED
+        if not (picture or words.text) and (view.max_pixels or view.ocr) and _hides_a_picture(page):
+            note = _NOT_DRAWN
+        return ReadPage(number, words.text, words.packed(), picture, note)
 
 
-def _draw(page: pdfium.PdfPage, view: View) -> Picture | None:
-    """Straight at the model's size, so that nothing is resampled. None if the page is blank."""
-    width, height = view.fit(*page.get_size())
+def _draw(page: pdfium.PdfPage, width: int, height: int) -> NDArray[np.uint8]:
     bitmap = pdfium.PdfBitmap.new_native(width, height, raw.FPDFBitmap_BGR, rev_byteorder=True)
     ctypes.memset(bitmap.buffer, 255, len(bitmap.buffer))
     place = (bitmap, page, 0, 0, width, height, 0, raw.FPDF_ANNOT | raw.FPDF_REVERSE_BYTE_ORDER)
     raw.FPDF_RenderPageBitmap(*place)
     if page.formenv:
         raw.FPDF_FFLDraw(page.formenv, *place)
-    rgb = bytes(bitmap.buffer)
-    return None if np.frombuffer(rgb, np.uint8).min() == 255 else Picture(width, height, rgb)
+    return np.frombuffer(bitmap.buffer, np.uint8).reshape(height, width, 3)
 
 
-def _words(page: pdfium.PdfPage) -> tuple[str, bytes]:
-    with closing(page.get_textpage()) as layer:
-        handle, box = layer.raw, raw.FS_RECTF()
-        # One by one, because the text that PDFium gives in bulk leaves characters out, and so does not line up.
-        characters = "".join(
-            [chr(min(raw.FPDFText_GetUnicode(handle, i), 0x10FFFF)) for i in range(layer.count_chars())]
-        )
-        parts: list[str] = []
-        spans, edges, length, position = [], [], 0, 0
-        for match in _WORD.finditer(characters):
-            start, end = match.span()
-            gap, word = characters[position:start], match[0]
-            if gap != " ":
-                gap = _NOT_TEXT.sub("", gap)
-            if not word.isascii():  # beyond U+FFFF, a character comes as two halves
-                word = word.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            parts += (gap, word)
-            length, position = length + len(gap) + len(word), end
-            spans.append((length - len(word), length))
-            for index in (start, end - 1):
-                raw.FPDFText_GetLooseCharBox(handle, index, box)
-                edges.append(bytes(box))
-    points = np.frombuffer(b"".join(edges), np.float32).reshape(-1, 4, 2)
-    corners = np.stack([points.min(axis=1), points.max(axis=1)], axis=1)
-    return "".join(parts), pack_words(spans, _as_shown(page, corners))
+def _draws_more_than_text(page: pdfium.PdfPage) -> bool:
+    objects = map(partial(raw.FPDFPage_GetObject, page.raw), range(raw.FPDFPage_CountObjects(page)))
+    kinds = map(raw.FPDFPageObj_GetType, objects)
+    return any(kind != raw.FPDF_PAGEOBJ_TEXT for kind in kinds) or bool(raw.FPDFPage_GetAnnotCount(page))
 
 
-def _as_shown(page: pdfium.PdfPage, points: NDArray[np.float32]) -> NDArray[np.float64]:
-    """From PDF space to fractions of the page, after its rotation and crop."""
-
-    def in_pdf(right: int, down: int) -> NDArray[np.float64]:
-        x, y = ctypes.c_double(), ctypes.c_double()
-        raw.FPDF_DeviceToPage(page, 0, 0, 1, 1, 0, right, down, x, y)
-        return np.array([x.value, y.value])
-
-    origin = in_pdf(0, 0)
-    axes = np.array([in_pdf(1, 0) - origin, in_pdf(0, 1) - origin])  # at right angles
-    shown: NDArray[np.float64] = (points - origin) @ axes.T / np.square(axes).sum(axis=1)
-    return shown
+def _hides_a_picture(page: pdfium.PdfPage) -> bool:
+    """PDFium skips an image that it cannot decode, and reports success."""
+    return any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])) and bool(_draw(page, 256, 256).min() == 255)

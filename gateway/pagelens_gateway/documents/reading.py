@@ -1,48 +1,85 @@
-"""What a worker process does: tell a file's format, and read its pages."""
+"""What a worker does: tell a file's format, and read its pages. A format's libraries load when it is first met."""
 
-import os
-import resource
-import sys
-from functools import lru_cache
-from multiprocessing.connection import Connection
+import shutil
+import tempfile
+import time
 from pathlib import Path
 
-from pagelens_gateway.documents.image import ImageReader
 from pagelens_gateway.documents.pages import Reader, ReadPage, Source, View
-from pagelens_gateway.documents.pdf import PdfReader, decrypt
-from pagelens_gateway.documents.text import TextReader
 from pagelens_proto import limits
-from pagelens_proto.errors import InvalidInput, PagelensError, StorageError, check_limit
+from pagelens_proto.errors import InvalidInput, NotFound, check_limit
 from pagelens_proto.formats import FORMATS, SUPPORTED, extension
 
-MEMORY_BYTES = 6 * 2**30
-_READERS: dict[str, type[PdfReader | ImageReader | TextReader]] = {
-    "pdf": PdfReader,
-    "image": ImageReader,
-    "text": TextReader,
-}
 _IMAGE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"GIF87a", b"GIF89a")
-# PDFium keeps what it has parsed until the file is closed, so a long one is opened afresh this often.
-_REOPEN_PAGES = 256
+_TURN_SECONDS = 0.25
+_OPEN_FILES = 4
+_readers: dict[tuple[object, ...], Reader] = {}  # the one used last is last
 
 
 def inspect(path: Path, filename: str, password: str) -> Source:
+    """Leaves at `path` a copy that can be read with no password and no LibreOffice."""
     kind = _format_of(path, filename)
-    if kind == "pdf":
-        decrypt(path, password)
-    pages = _reader(path, kind, 0).pages
+    if kind not in ("image", "text"):
+        with tempfile.TemporaryDirectory() as folder:
+            if (copy := _as_pdf(path, kind, extension(filename), password, Path(folder))) != path:
+                # In place: if the upload has been abandoned and its file removed, none must appear again.
+                with copy.open("rb") as new, path.open("r+b") as old:
+                    shutil.copyfileobj(new, old)
+                    old.truncate()
+        kind = "pdf"
+    pages = _reader(path, kind).pages
     check_limit(pages, limits.DOCUMENT_PAGES, "pages")
     return Source(path, kind, pages)
 
 
 def read(source: Source, numbers: range, view: View) -> list[ReadPage]:
-    reader = _reader(source.path, source.format, numbers.start // _REOPEN_PAGES if source.format == "pdf" else 0)
-    return [reader.read(number, view) for number in numbers]
+    """The first of these pages, and as many more as fit in one turn."""
+    reader, pages = _reader(source.path, source.format), []
+    end = time.monotonic() + _TURN_SECONDS
+    for number in numbers:
+        if not 1 <= number <= reader.pages:
+            raise NotFound(f"there is no page {number}; ask for one from 1 to {reader.pages}")
+        pages.append(reader.read(number, view))
+        if time.monotonic() > end:
+            break
+    return pages
 
 
-@lru_cache(maxsize=4)
-def _reader(path: Path, kind: str, stretch: int) -> Reader:
-    return _READERS[kind](path)
+def close_files(keep: int = 0) -> None:
+    while len(_readers) > keep:
+        _readers.pop(next(iter(_readers))).close()
+
+
+def _as_pdf(path: Path, kind: str, suffix: str, password: str, folder: Path) -> Path:
+    if kind == "pdf":
+        from pagelens_gateway.documents.pdf import decrypted
+
+        return decrypted(path, password, folder)
+    from pagelens_gateway.documents.office import converted
+
+    return converted(path, suffix, folder, spreadsheet=kind == "spreadsheet")
+
+
+def _reader(path: Path, kind: str) -> Reader:
+    status = path.stat()
+    key = (path, kind, status.st_ino, status.st_size, status.st_mtime_ns)  # a path may come to hold another file
+    _readers[key] = reader = _readers.pop(key, None) or _open(path, kind)
+    close_files(keep=_OPEN_FILES)
+    return reader
+
+
+def _open(path: Path, kind: str) -> Reader:
+    if kind == "pdf":
+        from pagelens_gateway.documents.pdf import PdfReader
+
+        return PdfReader(path)
+    if kind == "image":
+        from pagelens_gateway.documents.image import ImageReader
+
+        return ImageReader(path)
+    from pagelens_gateway.documents.text import TextReader
+
+    return TextReader(path)
 
 
 def _format_of(path: Path, filename: str) -> str:
@@ -59,34 +96,3 @@ def _format_of(path: Path, filename: str) -> str:
     if not head and named != "text":
         raise InvalidInput("the file is empty; copy or export it again", "UNREADABLE")
     return named
-
-
-def serve(connection: Connection) -> None:
-    """Answer (function name, arguments) until the gateway has gone."""
-    os.nice(10)  # searches first
-    if sys.platform == "linux":
-        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES if hard < 0 else min(hard, MEMORY_BYTES), hard))
-    while True:
-        if not connection.poll(1):
-            _reader.cache_clear()  # idle: let go of files that may since have been deleted
-        try:
-            name, arguments = connection.recv()
-            connection.send(_answer(name, arguments))
-        except (EOFError, ConnectionError):
-            return
-
-
-def _answer(name: str, arguments: tuple[object, ...]) -> object:
-    try:
-        return globals()[name](*arguments)
-    except PagelensError as error:
-        return error
-    except MemoryError:
-        return InvalidInput(f"reading it takes over {MEMORY_BYTES // 2**30} GiB; scale it down", "TOO_LARGE")
-    except OSError as error:
-        return StorageError(f"the gateway cannot read its copy of the file ({error}); check its disk")
-
-
-if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))

@@ -28,11 +28,15 @@ class TextReader:
         try:
             text = path.read_text("utf-8-sig")
         except UnicodeDecodeError as error:
-            raise InvalidInput(f"the text is not UTF-8 (byte {error.start}); save it as UTF-8", "UNREADABLE") from error
+            cause = f"the text is not UTF-8 (byte {error.start}), perhaps UTF-16, GB18030 or Windows-1252"
+            raise InvalidInput(f"{cause}; save it as UTF-8", "UNREADABLE") from error
         if "\0" in text:
-            raise InvalidInput("the file holds NUL bytes, so it is not UTF-8 text; save it as UTF-8", "UNREADABLE")
+            raise InvalidInput("the file holds NUL bytes, so it is UTF-16 or not text; save it as UTF-8", "UNREADABLE")
         self._pages = list(paginate(text))
         self.pages = len(self._pages)
 
     def read(self, number: int, view: View) -> ReadPage:
         return ReadPage(number, self._pages[number - 1])
+
+    def close(self) -> None:
+        self._pages.clear()
