@@ -25,7 +25,8 @@ import numpy as np
 from benchmarks import text_avx2, text_data
 from pagelens_embedder import colbert
 from pagelens_embedder.colbert import cpu
-from pagelens_embedder.colbert.checkpoint import DEFAULT_MODEL, Checkpoint
+from pagelens_embedder.colbert import DEFAULT_MODEL
+from pagelens_embedder.colbert.checkpoint import Checkpoint
 from pagelens_embedder.colbert.text_model import TextModel
 from pagelens_embedder.colbert.windows import Text
 from pagelens_embedder.model import Model

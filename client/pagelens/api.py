@@ -2,11 +2,15 @@
 
 from pagelens.async_client import AsyncClient
 from pagelens.client import Client
+from pagelens.requests import EVERYONE
 from pagelens.results import (
+    CheckReport,
     Collection,
+    Damage,
     Document,
     Endpoint,
     Hit,
+    Hits,
     Indexed,
     IndexReport,
     InputsFailed,
@@ -18,6 +22,7 @@ from pagelens_proto.errors import (
     Busy,
     Conflict,
     DeadlineExceeded,
+    Forbidden,
     InvalidInput,
     NotFound,
     PagelensError,
@@ -29,16 +34,21 @@ from pagelens_proto.errors import (
 from pagelens_proto.vectors import Embedding
 
 __all__ = [
+    "EVERYONE",
     "AsyncClient",
     "Busy",
+    "CheckReport",
     "Client",
     "Collection",
     "Conflict",
+    "Damage",
     "DeadlineExceeded",
     "Document",
     "Embedding",
     "Endpoint",
+    "Forbidden",
     "Hit",
+    "Hits",
     "IndexReport",
     "Indexed",
     "InputsFailed",

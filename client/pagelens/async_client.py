@@ -9,29 +9,43 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from pagelens import results
+from pagelens import requests, results
+from pagelens.backups import back_up
 from pagelens.connection import Connection
 from pagelens.embedding import ImageLike, embed_all, image_bytes
-from pagelens.files import PathLike, document_id, find_files, printable
+from pagelens.files import PathLike, absolute, document_id, find_files, printable
+from pagelens.indexing import Indexing
 from pagelens.local import Attachment
-from pagelens.results import Collection, Document, Hit, Indexed, IndexReport, InputsFailed, Page, Progress, Status
+from pagelens.requests import Mode, Readers, Storage, Where
+from pagelens.results import (
+    CheckReport,
+    Collection,
+    Document,
+    Hits,
+    Indexed,
+    IndexReport,
+    InputsFailed,
+    Page,
+    Progress,
+    Status,
+)
 from pagelens.runtime import Asynchronous, Runtime
-from pagelens.uploads import Tally, send_file, vector_requests
+from pagelens.uploads import send_file, vector_requests
 from pagelens_proto import limits
 from pagelens_proto.channel import Credentials, is_loopback
 from pagelens_proto.errors import InvalidInput, PagelensError, SetupError, check_limit
 from pagelens_proto.folder import default_data
-from pagelens_proto.metadata import Value, pack_metadata
+from pagelens_proto.formats import SUPPORTED
+from pagelens_proto.metadata import Value
 from pagelens_proto.v1 import gateway_pb2 as pb
 from pagelens_proto.vectors import Embedding, Floats, pack, unpack_embedding
-
-_FILES_AT_ONCE = 16
 
 
 class AsyncClient:
     """A connection to the gateway at `gateway`, or else to that of the folder `data`, started if need be.
 
-    `collection` is the default for every call, and `model` names the model of new collections. `timeout`, in
+    `collection` is the default for every call, and `model`, `storage` and `pool` shape new collections.
+    `timeout`, in
     seconds, bounds each short call with its retries; calls that take any amount of input have none unless given one.
     `gateway`, `data` and `api_key` default to their PAGELENS_ variables. Any certificate turns TLS on.
     """
@@ -45,6 +59,8 @@ class AsyncClient:
         data: PathLike | None = None,
         collection: str = "",
         model: str = "",
+        storage: Storage | None = None,
+        pool: int | None = None,
         api_key: str | None = None,
         tls: bool = False,
         tls_ca: PathLike | None = None,
@@ -59,7 +75,7 @@ class AsyncClient:
             gateway, data = os.environ.get("PAGELENS_GATEWAY"), os.environ.get("PAGELENS_DATA")
         self._collection, self._timeout = collection, timeout
         self._attachment, self._source = None, ""
-        self._model = str(Path(model).resolve()) if model and Path(model).is_dir() else model
+        self._model, self._layout = _model_name(model), requests.layout(storage, pool)
         if gateway:
             files = (Path(path) if path else None for path in (tls_ca, tls_client_cert, tls_client_key))
             credentials = Credentials(api_key or os.environ.get("PAGELENS_API_KEY"), tls, *files)
@@ -85,38 +101,34 @@ class AsyncClient:
         paths: PathLike | Iterable[PathLike],
         *,
         metadata: Mapping[str, Value] | None = None,
+        readers: Readers | None = None,
         password: str = "",
+        ocr: bool | None = None,
         source: str | None = None,
+        prune: bool = False,
+        force: bool = False,
         collection: str = "",
         progress: Callable[[Progress], None] | None = None,
     ) -> IndexReport:
         """Index files and folders. A file's id is its absolute path, behind `source` and a colon if there is one.
 
-        With no `metadata`, a document keeps what it has. If some files fail, the rest finish, then InputsFailed.
+        A document keeps the metadata, readers and `ocr` that are not given. `prune` deletes those whose files have
+        gone. `force` stores unchanged files again, and prunes even what looks like a drive that is not mounted.
+        If some files fail, the rest finish, and then InputsFailed is raised.
         """
         found = await self._runtime.offload(
             partial(find_files, [paths] if isinstance(paths, str | os.PathLike) else paths)
         )
-        report, tally = IndexReport([], found.failed, found.skipped), Tally(found.sizes, progress)
+        if not (found.sizes or found.failed or prune):
+            raise InvalidInput(f"found no file to index ({len(found.skipped)} of other formats); give {SUPPORTED}")
+        target = requests.target(collection or self._collection, "", metadata, readers, None, self._layout)
+        header = pb.UploadHeader(target=target, password=password, model=self._model, force=force, **_optional(ocr=ocr))
 
-        async def send(path: Path) -> None:
-            target = self._target(self.file_id(path, source), collection, metadata, None)
-            header = pb.UploadHeader(target=target, password=password, model=self._model)
-            pages = 0
-            try:
-                indexed = await send_file(
-                    self._runtime, self._connection, path, header, None, partial(tally.update, path)
-                )
-                report.documents.append(indexed)
-                pages = 0 if indexed.unchanged else indexed.pages
-            except PagelensError as error:
-                if not isinstance(error, InvalidInput) and error.reason != "UNSPECIFIED":
-                    raise  # every other file would meet it too
-                report.failed[printable(path)] = error
-            tally.update(path, pages, pages, finished=True)
+        async def listed(prefix: str) -> list[Document]:
+            return await self.documents(prefix=prefix, collection=collection)
 
-        await self._runtime.each(send, found.sizes, max(1, min(_FILES_AT_ONCE, len(found.sizes))))
-        report.documents.sort(key=lambda one: one.document)
+        indexing = Indexing(self._runtime, self._connection, header, self._source if source is None else source, listed)
+        report = await indexing.run(found, prune, progress)
         await self._settle(collection)
         if report.failed:
             raise InputsFailed(report.failed, report)
@@ -124,7 +136,7 @@ class AsyncClient:
 
     def file_id(self, path: PathLike, source: str | None = None) -> str:
         """The id that `index` gives a file. For a gateway on another machine, `source` defaults to this one's name."""
-        return document_id(path, self._source if source is None else source)
+        return document_id(absolute(path), self._source if source is None else source)
 
     async def upload(
         self,
@@ -133,18 +145,25 @@ class AsyncClient:
         *,
         filename: str = "",
         metadata: Mapping[str, Value] | None = None,
+        readers: Readers | None = None,
         password: str = "",
+        ocr: bool | None = None,
         if_version: int | None = None,
+        force: bool = False,
         collection: str = "",
         timeout: float | None = None,
     ) -> Indexed:
         """Index one file, given as its bytes or its path, under an id of your own."""
         file = content if isinstance(content, bytes) else Path(content)
         header = pb.UploadHeader(
-            target=self._target(document, collection, metadata, if_version),
+            target=requests.target(
+                collection or self._collection, document, metadata, readers, if_version, self._layout
+            ),
             filename=filename or (printable(file.name) if isinstance(file, Path) else ""),
             password=password,
             model=self._model,
+            force=force,
+            **_optional(ocr=ocr),
         )
         return await send_file(self._runtime, self._connection, file, header, timeout)
 
@@ -154,14 +173,30 @@ class AsyncClient:
         pages: Sequence[ArrayLike],
         *,
         metadata: Mapping[str, Value] | None = None,
+        readers: Readers | None = None,
         if_version: int | None = None,
         collection: str = "",
         timeout: float | None = None,
     ) -> Document:
         """Store your own vectors: one (rows, width) array for each page."""
-        pages = pages if hasattr(pages, "__len__") else [*pages]
-        requests = partial(vector_requests, self._target(document, collection, metadata, if_version), pages)
-        return results.to_document((await self._connection.stream("PutVectors", requests, timeout)).document)
+        target = requests.target(collection or self._collection, document, metadata, readers, if_version, self._layout)
+        messages = partial(vector_requests, target, pages if hasattr(pages, "__len__") else [*pages])
+        return results.to_document((await self._connection.stream("PutVectors", messages, timeout)).document)
+
+    async def update(
+        self,
+        document: str,
+        *,
+        metadata: Mapping[str, Value] | None = None,
+        readers: Readers | None = None,
+        if_version: int | None = None,
+        collection: str = "",
+    ) -> Document:
+        """Replace a document's metadata, its readers, or both."""
+        target = requests.target(collection or self._collection, document, metadata, readers, if_version)
+        return results.to_document(
+            (await self._call("UpdateDocument", pb.UpdateDocumentRequest(target=target))).document
+        )
 
     async def search(
         self,
@@ -170,27 +205,39 @@ class AsyncClient:
         image: ImageLike | None = None,
         vectors: ArrayLike | None = None,
         k: int = 10,
+        mode: Mode | None = None,
         exact: bool = False,
+        where: Where | None = None,
         documents: Iterable[str] | None = None,
+        neighbours: int | None = None,
+        groups: Iterable[str] | None = None,
         collection: str = "",
         timeout: float | None = None,
-    ) -> list[Hit]:
-        """The best `k` pages for one of `text`, `image` and `vectors`; only those of `documents`, if given."""
+    ) -> Hits:
+        """The best `k` pages for one of `text`, `image` and `vectors`, as an end user in `groups` if given."""
         if (text is not None) + (image is not None) + (vectors is not None) != 1:
             raise InvalidInput("a search takes one query: text, an image or vectors")
-        if k < 1:
-            raise InvalidInput(f"k is {k}; ask for at least one hit")
+        if k < 1 or (neighbours or 0) < 0:
+            raise InvalidInput("k must be at least one, and neighbours at least none; ask for more")
         check_limit(k, limits.HITS, "hits", "ask for fewer")
-        request = pb.SearchRequest(collection=collection or self._collection, text=text, k=k, exact=exact)
+        request = pb.SearchRequest(
+            collection=collection or self._collection,
+            text=text,
+            k=k,
+            mode=requests.enum_name("MODE", mode, ("maxsim", "keyword", "hybrid")),
+            exact=exact,
+            where=requests.where_text(where),
+            neighbours=neighbours,
+        )
         if documents is not None:
-            request.documents.extend([documents] if isinstance(documents, str) else documents)
+            request.documents.extend(requests.names(documents))
             if not request.documents:  # on the wire, none means all
-                return []
+                return Hits()
         if image is not None:
             request.image = image_bytes(image)
         elif vectors is not None:
             pack(vectors, request.vectors)
-        return [results.to_hit(hit) for hit in (await self._call("Search", request, timeout)).hits]
+        return results.to_hits(await self._call("Search", request, groups, timeout))
 
     async def embeddings(
         self,
@@ -225,23 +272,36 @@ class AsyncClient:
         (one,) = await self.embeddings([query], query=True, collection=collection, timeout=timeout or self._timeout)
         return one.vectors
 
-    async def get(self, document: str, *, collection: str = "") -> Document:
+    async def get(self, document: str, *, groups: Iterable[str] | None = None, collection: str = "") -> Document:
         request = pb.GetDocumentRequest(collection=collection or self._collection, document=document)
-        return results.to_document((await self._call("GetDocument", request)).document)
+        return results.to_document((await self._call("GetDocument", request, groups)).document)
 
-    async def page(self, document: str, page: int, *, collection: str = "") -> Page:
+    async def page(
+        self, document: str, page: int, *, groups: Iterable[str] | None = None, collection: str = ""
+    ) -> Page:
         """A page's text and stored vectors."""
         request = pb.GetPageRequest(collection=collection or self._collection, document=document, page=max(page, 0))
-        reply = await self._call("GetPage", request)
+        reply = await self._call("GetPage", request, groups)
         return Page(reply.text, unpack_embedding(reply.embedding) if reply.HasField("embedding") else None)
 
-    async def documents(self, *, after: str = "", limit: int | None = None, collection: str = "") -> list[Document]:
+    async def documents(
+        self,
+        *,
+        where: Where | None = None,
+        prefix: str = "",
+        after: str = "",
+        limit: int | None = None,
+        groups: Iterable[str] | None = None,
+        collection: str = "",
+    ) -> list[Document]:
         """Documents in the order of their ids: all of them, or up to `limit` that follow the id `after`."""
-        request = pb.ListDocumentsRequest(collection=collection or self._collection, page_token=after)
-        found: list[Document] = []
+        request = pb.ListDocumentsRequest(
+            collection=collection or self._collection, page_token=after, prefix=prefix, where=requests.where_text(where)
+        )
+        groups, found = None if groups is None else requests.names(groups), list[Document]()
         while limit is None or len(found) < limit:
             request.page_size = min(limit - len(found), limits.LISTED_DOCUMENTS) if limit else 0
-            reply = await self._call("ListDocuments", request)
+            reply = await self._call("ListDocuments", request, groups)
             found += map(results.to_document, reply.documents)
             if not reply.next_page_token:
                 break
@@ -265,26 +325,68 @@ class AsyncClient:
         """Return when the collection's background work is done."""
         await self._connection.call("Optimize", pb.OptimizeRequest(collection=collection or self._collection), timeout)
 
-    async def collections(self) -> list[Collection]:
-        return [
-            *map(results.to_collection, (await self._call("ListCollections", pb.ListCollectionsRequest())).collections)
-        ]
+    async def collections(self, *, groups: Iterable[str] | None = None) -> list[Collection]:
+        reply = await self._call("ListCollections", pb.ListCollectionsRequest(), groups)
+        return [results.to_collection(one) for one in reply.collections]
 
-    async def status(self) -> Status:
-        return results.to_status(await self._call("Status", pb.StatusRequest()))
+    async def status(self, *, groups: Iterable[str] | None = None) -> Status:
+        return results.to_status(await self._call("Status", pb.StatusRequest(), groups))
 
-    async def _call(self, method: str, request: object, timeout: float | None = None) -> Any:
-        return await self._connection.call(method, request, timeout or self._timeout)
+    async def check(self) -> CheckReport:
+        """Compare everything stored with its checksums."""
+        return results.to_check_report(await self._connection.call("Check", pb.CheckRequest(), None))
+
+    async def backup(self, folder: PathLike, *, progress: Callable[[int, int], None] = lambda done, total: None) -> int:
+        """Copy the gateway's data to a new folder on this machine, which is then a data folder. Returns its bytes."""
+        return await back_up(self._runtime, self._connection, Path(folder).expanduser().resolve(), progress)
+
+    async def reindex(
+        self,
+        model: str = "",
+        *,
+        storage: Storage | None = None,
+        pool: int | None = None,
+        switch: bool = False,
+        collection: str = "",
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> str:
+        """Bring the collection's standby, "NAME~standby", up to date in this model and layout. Returns the model.
+
+        `switch` then swaps the two. With nothing named, the standby keeps what it has, so a second switch rolls back.
+        """
+        name, replies = collection or self._collection or "default", list[pb.ReindexResponse]()
+        request = pb.ReindexRequest(
+            collection=name, model=_model_name(model), layout=requests.layout(storage, pool), switch=switch
+        )
+        for one in await self.collections() if not (model or storage or pool) else ():
+            if one.name == f"{name}~standby":  # named now, so that a retry cannot switch back
+                request.model, request.layout.pool = one.fingerprint, one.pool
+                request.layout.storage = pb.STORAGE_BITS if one.storage == "bits" else pb.STORAGE_INT8
+
+        def on_reply(reply: pb.ReindexResponse) -> None:
+            replies[:] = [reply]
+            progress(reply.pages_done, reply.pages)
+
+        await self._connection.replies("Reindex", request, on_reply)
+        await self._settle(collection)
+        return replies[0].model
+
+    async def _call(
+        self, method: str, request: object, groups: Iterable[str] | None = None, timeout: float | None = None
+    ) -> Any:
+        named = None if groups is None else requests.names(groups)
+        return await self._connection.call(method, request, timeout or self._timeout, named)
 
     async def _settle(self, collection: str) -> None:
         """A data folder's gateway may exit with this client, so its background work is waited for."""
         if self._attachment:
             await self.optimize(collection=collection)
 
-    def _target(
-        self, document: str, collection: str, metadata: Mapping[str, Value] | None, if_version: int | None
-    ) -> pb.Target:
-        packed = None if metadata is None else pack_metadata(metadata)
-        return pb.Target(
-            collection=collection or self._collection, document=document, metadata=packed, if_version=if_version
-        )
+
+def _optional(**fields: object) -> dict[str, Any]:
+    """Messages take None for a field that is unset, though their type hints say otherwise of booleans."""
+    return fields
+
+
+def _model_name(model: str) -> str:
+    return str(Path(model).resolve()) if model and Path(model).is_dir() else model

@@ -36,6 +36,7 @@ class Client:
     index = _blocking(AsyncClient.index)
     upload = _blocking(AsyncClient.upload)
     put_vectors = _blocking(AsyncClient.put_vectors)
+    update = _blocking(AsyncClient.update)
     search = _blocking(AsyncClient.search)
     embed = _blocking(AsyncClient.embed)
     embed_query = _blocking(AsyncClient.embed_query)
@@ -48,6 +49,9 @@ class Client:
     optimize = _blocking(AsyncClient.optimize)
     collections = _blocking(AsyncClient.collections)
     status = _blocking(AsyncClient.status)
+    check = _blocking(AsyncClient.check)
+    backup = _blocking(AsyncClient.backup)
+    reindex = _blocking(AsyncClient.reindex)
 
     def file_id(self, path: PathLike, source: str | None = None) -> str:
         return self._operations.file_id(path, source)

@@ -1,5 +1,6 @@
 """Calls to one gateway: deadlines, retries, and gRPC's errors as ours. Every call of the service is safe to repeat."""
 
+import json
 import random
 import secrets
 import time
@@ -31,11 +32,22 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    async def call(self, method: str, request: Any, timeout: float | None) -> Any:
+    async def call(self, method: str, request: Any, timeout: float | None, groups: list[str] | None = None) -> Any:
+        metadata = self._metadata if groups is None else (*self._metadata, ("x-groups", json.dumps(groups)))
+
         async def attempt(left: float | None) -> Any:
-            return await self._runtime.call(getattr(self._stub, method), request, timeout=left, metadata=self._metadata)
+            return await self._runtime.call(getattr(self._stub, method), request, timeout=left, metadata=metadata)
 
         return await self._repeat(attempt, timeout)
+
+    async def replies(
+        self, method: str, request: Any, on_reply: Callable[[Any], None], on_attempt: Callable[[], None] = lambda: None
+    ) -> None:
+        async def attempt(_: float | None) -> None:
+            on_attempt()
+            await self._runtime.read(getattr(self._stub, method)(request, metadata=self._metadata), on_reply)
+
+        await self._repeat(attempt, None)
 
     async def stream(
         self,

@@ -107,3 +107,9 @@ def measure(question: Question, hits: Sequence[Hit]) -> dict[str, float]:
         **{f"ndcg@{depth}": gain(ranks, depth) / gain(ideal, depth) for depth in (5, DEPTH)},
         **{f"recall@{depth}": sum(rank < depth for rank in ranks) / len(ideal) for depth in (5, DEPTH)},
     }
+
+
+def overlap(hits: Sequence[Hit], true: Sequence[Hit]) -> float:
+    """The share of the exact search's hits that were found."""
+    places = {(hit.document, hit.page) for hit in hits}
+    return sum((hit.document, hit.page) in places for hit in true) / len(true) if true else 1.0

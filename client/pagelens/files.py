@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pagelens_proto.errors import InvalidInput, PagelensError
-from pagelens_proto.formats import FORMATS, SUPPORTED, extension
+from pagelens_proto.formats import FORMATS, extension
 
 PathLike = str | os.PathLike[str]
 
@@ -22,8 +22,8 @@ def absolute(path: PathLike) -> Path:
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-def document_id(path: PathLike, source: str) -> str:
-    return f"{source}:" * bool(source) + printable(absolute(path))
+def document_id(path: Path, source: str) -> str:
+    return f"{source}:" * bool(source) + printable(path)
 
 
 def unreadable(error: OSError) -> InvalidInput:
@@ -33,13 +33,14 @@ def unreadable(error: OSError) -> InvalidInput:
 
 @dataclass
 class Found:
+    roots: list[Path] = field(default_factory=list)
     sizes: dict[Path, int] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
     failed: dict[str, PagelensError] = field(default_factory=dict)
 
 
 def find_files(paths: Iterable[PathLike]) -> Found:
-    """A file that is named is always tried. A folder gives its supported files, but not hidden ones."""
+    """A file that is named is always tried. A folder gives its supported files, less hidden and lock files."""
     found, seen = Found(), set[tuple[int, int]]()
 
     def visit(path: Path, named: bool) -> list[Path]:
@@ -49,7 +50,7 @@ def find_files(paths: Iterable[PathLike]) -> Found:
             if (status.st_dev, status.st_ino) in seen or (path / "run" / "gateway.lock").exists():
                 return []
             seen.add((status.st_dev, status.st_ino))
-            return sorted((child for child in path.iterdir() if not child.name.startswith(".")), reverse=True)
+            return sorted((child for child in path.iterdir() if not child.name.startswith((".", "~$"))), reverse=True)
         if not named and extension(path.name) not in FORMATS:
             found.skipped.append(printable(path))
         elif path.is_file():
@@ -64,6 +65,7 @@ def find_files(paths: Iterable[PathLike]) -> Found:
             found.failed["''"] = InvalidInput("the path is empty; name a file or a folder")
             continue
         root = absolute(given)
+        found.roots.append(root)
         stack = [root]
         while stack:
             path = stack.pop()
@@ -71,6 +73,4 @@ def find_files(paths: Iterable[PathLike]) -> Found:
                 stack += visit(path, path is root)
             except OSError as error:
                 found.failed[printable(path)] = unreadable(error)
-    if not found.sizes and not found.failed:
-        raise InvalidInput(f"found no file to index ({len(found.skipped)} of other formats); give {SUPPORTED}")
     return found

@@ -16,6 +16,15 @@ class Hit:
     score: float
     snippet: str
     metadata: dict[str, Value]
+    maxsim: float | None = None
+    token_score: float | None = None
+    neighbours: dict[int, str] = field(default_factory=dict)  # text by page
+
+
+class Hits(list[Hit]):
+    """Best first, with the mode that ranked them, and a note if the model could not read the query."""
+
+    mode = note = ""
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class Document:
     size: int
     metadata: dict[str, Value]
     empty_pages: list[int]
+    readers: list[str] = field(default_factory=list)  # empty if everyone may read it
+    notes: dict[int, str] = field(default_factory=dict)  # by page
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,8 @@ class Page:
 
 @dataclass(frozen=True)
 class Indexed(Document):
-    unchanged: bool  # the same bytes were already stored under this id
+    unchanged: bool = False  # the same bytes were already stored under this id
+    pages_reused: int = 0
 
 
 @dataclass
@@ -45,6 +57,7 @@ class IndexReport:
     documents: list[Indexed] = field(default_factory=list)
     failed: dict[str, PagelensError] = field(default_factory=dict)  # by path
     skipped: list[str] = field(default_factory=list)  # a folder's files of other formats
+    pruned: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,26 @@ class Collection:
     documents: int
     pages: int
     vector_bytes: int
+    audited_queries: int
+    caution: int
+    recall: float | None
+    storage: str
+    pool: int
+
+
+@dataclass(frozen=True)
+class Damage:
+    file: str
+    problem: str
+    collection: str
+    document: str
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    damage: list[Damage]
+    documents: int
+    pages: int
 
 
 @dataclass(frozen=True)
@@ -99,18 +132,43 @@ class Status:
     free_disk_bytes: int
 
 
-def to_hit(hit: gateway_pb2.Hit) -> Hit:
-    metadata = unpack_metadata(hit.metadata) if hit.HasField("metadata") else {}
-    return Hit(hit.document, hit.page, hit.score, hit.snippet, metadata)
+def _word(name: str) -> str:
+    return name.rpartition("_")[2].lower()
+
+
+def to_hits(reply: gateway_pb2.SearchResponse) -> Hits:
+    hits = Hits(
+        Hit(
+            *(hit.document, hit.page, hit.score, hit.snippet),
+            unpack_metadata(hit.metadata) if hit.HasField("metadata") else {},
+            hit.maxsim if hit.HasField("maxsim") else None,
+            hit.token_score if hit.HasField("token_score") else None,
+            {near.page: near.text for near in hit.neighbours},
+        )
+        for hit in reply.hits
+    )
+    hits.mode, hits.note = _word(gateway_pb2.Mode.Name(reply.mode)), reply.note
+    return hits
 
 
 def to_document(one: gateway_pb2.Document) -> Document:
-    metadata = unpack_metadata(one.metadata)
-    return Document(one.document, one.pages, one.version, one.sha256, one.size, metadata, list(one.empty_pages))
+    return Document(
+        *(one.document, one.pages, one.version, one.sha256, one.size, unpack_metadata(one.metadata)),
+        *(list(one.empty_pages), list(one.readers), {note.page: note.text for note in one.notes}),
+    )
 
 
 def to_collection(one: gateway_pb2.Collection) -> Collection:
-    return Collection(**{name: getattr(one, name) for name in Collection.__annotations__})
+    return Collection(
+        *(one.name, one.model, one.fingerprint, one.width, one.documents, one.pages, one.vector_bytes),
+        *(one.audited_queries, one.caution, one.recall if one.HasField("recall") else None),
+        *(_word(gateway_pb2.Storage.Name(one.layout.storage)), one.layout.pool),
+    )
+
+
+def to_check_report(reply: gateway_pb2.CheckResponse) -> CheckReport:
+    damage = [Damage(one.file, one.problem, one.collection, one.document) for one in reply.damage]
+    return CheckReport(damage, reply.documents, reply.pages)
 
 
 def to_status(status: gateway_pb2.StatusResponse) -> Status:
@@ -118,7 +176,7 @@ def to_status(status: gateway_pb2.StatusResponse) -> Status:
     endpoints = [
         Endpoint(
             one.address,
-            gateway_pb2.EndpointState.Name(one.state).removeprefix("ENDPOINT_STATE_").lower(),
+            _word(gateway_pb2.EndpointState.Name(one.state)),
             *(one.model.name, one.model.fingerprint, one.model.device, one.model.runtime, one.model.fallback),
             *(one.share, one.inputs_per_second, one.inputs, one.last_error),
         )

@@ -20,6 +20,25 @@ from pagelens_proto.vectors import pack
 _CHUNK_BYTES = 2**20
 
 
+def _opened(content: Path | bytes) -> BufferedReader | BytesIO:
+    return content.open("rb") if isinstance(content, Path) else BytesIO(content)
+
+
+def measure(content: Path | bytes, header: gateway_pb2.UploadHeader) -> None:
+    """Fill in the header's size and digest."""
+    try:
+        with _opened(content) as file:
+            header.size = file.seek(0, 2)
+            check_limit(header.size, limits.FILE_BYTES, "bytes in a file")
+            file.seek(0)
+            digest = hashlib.sha256()
+            while chunk := file.read(min(header.size + 1, _CHUNK_BYTES)):
+                digest.update(chunk)
+            header.sha256 = digest.hexdigest()
+    except OSError as error:
+        raise unreadable(error) from error
+
+
 async def send_file(
     runtime: Runtime,
     connection: Connection,
@@ -28,21 +47,9 @@ async def send_file(
     timeout: float | None,
     on_pages: Callable[[int, int], None] = lambda done, pages: None,
 ) -> Indexed:
-    """Fills in the header's size and digest."""
-
-    def opened() -> BufferedReader | BytesIO:
-        return content.open("rb") if isinstance(content, Path) else BytesIO(content)
-
-    def measure() -> None:
-        with opened() as file:
-            header.size = file.seek(0, 2)
-            check_limit(header.size, limits.FILE_BYTES, "bytes in a file")
-            file.seek(0)
-            header.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-
     def requests() -> Iterator[gateway_pb2.UploadRequest]:
         yield gateway_pb2.UploadRequest(header=header)
-        with opened() as file:
+        with _opened(content) as file:
             while chunk := file.read(_CHUNK_BYTES):
                 yield gateway_pb2.UploadRequest(chunk=chunk)
 
@@ -52,12 +59,13 @@ async def send_file(
         last.CopyFrom(reply)
         on_pages(reply.pages_embedded, reply.pages)
 
+    if not header.sha256:
+        await runtime.offload(lambda: measure(content, header))
     try:
-        await runtime.offload(measure)
         await connection.stream("Upload", requests, timeout, on_reply)
     except OSError as error:
         raise unreadable(error) from error
-    return Indexed(**vars(to_document(last.done)), unchanged=last.unchanged)
+    return Indexed(**vars(to_document(last.done)), unchanged=last.unchanged, pages_reused=last.pages_reused)
 
 
 def vector_requests(target: gateway_pb2.Target, pages: Sequence[ArrayLike]) -> Iterator[gateway_pb2.PutVectorsRequest]:

@@ -16,6 +16,7 @@ from pagelens_proto import limits
 from pagelens_proto.cores import usable_cores
 from pagelens_proto.errors import SetupError
 from pagelens_proto.serving import options
+from pagelens_proto.serving.calls import listed_keys
 from pagelens_proto.serving.insight import observed
 from pagelens_proto.serving.server import Listener
 
@@ -52,7 +53,7 @@ def main(
     if check:
         _check(load)
         return
-    listener = Listener(listen, api_key, no_auth, tls_cert, tls_key, tls_client_ca)
+    listener = Listener(listen, listed_keys(api_key), no_auth, tls_cert, tls_key, tls_client_ca)
 
     async def serve() -> None:
         embedder = Embedder(load, threads, queue_inputs)

@@ -5,12 +5,11 @@ import json
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from pagelens_embedder import canary, checkpoints
+from pagelens_embedder import canary, checkpoints, colbert
 from pagelens_embedder.model import Model
 from pagelens_proto.errors import SetupError
 
 VISUAL_DEFAULT = "tsystems/colqwen2.5-3b-multilingual-v1.0"
-TEXT_DEFAULT = "colbert-ir/colbertv2.0"
 
 CodePath = Literal["auto", "stock", "tuned"]
 
@@ -20,11 +19,9 @@ def load(name: str | None, device: str, threads: int, path: CodePath) -> Model[A
     has_visual = find_spec("colpali_engine") is not None
     if device == "auto":
         device = "cuda" if has_visual and _has_cuda() else "cpu"
-    name = name or (VISUAL_DEFAULT if device == "cuda" and has_visual else TEXT_DEFAULT)
+    name = name or (VISUAL_DEFAULT if device == "cuda" and has_visual else colbert.DEFAULT_MODEL)
     model: Model[Any]
     if _is_text_model(name):
-        from pagelens_embedder import colbert
-
         model = colbert.load(name, device, threads)
     elif has_visual:
         from pagelens_embedder import visual

@@ -12,6 +12,7 @@ from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.health import Policy
 from pagelens_gateway.fleet.local import LocalEmbedders
 from pagelens_gateway.index.local.store import LocalStore
+from pagelens_gateway.keys import Keyring
 from pagelens_gateway.server import Gateway
 from pagelens_proto.channel import Credentials, split_address
 from pagelens_proto.cores import usable_cores
@@ -50,6 +51,9 @@ def main(
     threads: options.Threads = None,
     drain_seconds: options.DrainSeconds = 25,
     api_key: options.ApiKey = None,
+    keys: Annotated[
+        Path | None, typer.Option(help="A TOML file of keys with roles and groups.", rich_help_panel="Access")
+    ] = None,
     no_auth: options.NoAuth = False,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
@@ -64,10 +68,10 @@ def main(
     targets = [target.strip() for some in embedder or () for target in some.split(",") if target.strip()]
     if targets and local_embedder and not attached:
         raise SetupError("`serve` starts its own embedder; to use the ones that you named, run `pagelens gateway`")
-    public = None
+    public, keyring = None, Keyring(api_key, keys)
     if not attached:
         split_address(listen)
-        public = Listener(listen, api_key, no_auth, tls_cert, tls_key, tls_client_ca)
+        public = Listener(listen, keyring.keys, no_auth, tls_cert, tls_key, tls_client_ca)
     credentials = Credentials(embedder_api_key, embedder_tls, embedder_ca, embedder_cert, embedder_cert_key)
     policy = Policy(cooldown_seconds, attempt_seconds, outage_seconds, wake_seconds, queue_inputs, queue_mib * 2**20)
     folder, cores = DataFolder(data or default_data()), threads or usable_cores()
@@ -75,7 +79,7 @@ def main(
     async def serve(socket: Path) -> None:
         local = LocalEmbedders(socket.parent, device.value) if local_embedder and not targets else None
         store = LocalStore(folder.path, cores)
-        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), cores)
+        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), keyring, cores)
         server = gateway.server
         server.stop_on_signals()
         try:

@@ -4,8 +4,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
 
+from pagelens_gateway.index.store import Store
 from pagelens_proto.serving import insight
 
 STAGE_SECONDS = Histogram(
@@ -25,3 +27,23 @@ def stage(name: str) -> Iterator[None]:
     with insight.span(name):
         yield
     STAGE_SECONDS.labels(name).observe(time.perf_counter() - began)
+
+
+class Collections:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> list[Metric]:
+        meanings = {
+            "pages": "Pages stored.",
+            "recall": "The share of the exact search's hits that recent audited searches found.",
+            "audited_queries": "Searches audited since the gateway started.",
+            "caution": "How many times the audit has had to deepen searches.",
+        }
+        collections, families = self._store.collections(), list[Metric]()
+        for field, meaning in meanings.items():
+            families.append(family := GaugeMetricFamily(f"pagelens_collection_{field}", meaning, labels=["collection"]))
+            for one in collections:
+                if field != "recall" or one.HasField("recall"):
+                    family.add_metric([one.name], getattr(one, field))
+        return families

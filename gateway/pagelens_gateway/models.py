@@ -16,4 +16,4 @@ async def pool_for(fleet: Fleet, collection: str, binding: Binding | None, model
 
 
 def binding_of(pool: Pool) -> Binding:
-    return Binding(pool.model.width, pool.model.name, pool.model.fingerprint)
+    return Binding(pool.model.width, pool.model.name, pool.model.fingerprint, pool.model.max_pixels > 0)

@@ -12,6 +12,7 @@ from pagelens_gateway.documents.workers import Workers
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.index.store import Store
 from pagelens_gateway.ingest import Ingest
+from pagelens_gateway.keys import Keyring
 from pagelens_gateway.search import Searcher
 from pagelens_gateway.service import GatewayService
 from pagelens_proto.serving.server import Server
@@ -22,10 +23,10 @@ _STORE_THREADS = 64
 
 
 class Gateway:
-    def __init__(self, store: Store, fleet: Fleet, threads: int) -> None:
+    def __init__(self, store: Store, fleet: Fleet, keyring: Keyring, threads: int) -> None:
         self._store, self.fleet = store, fleet
         self._workers, self._searcher = Workers(threads), Searcher(store, fleet, threads)
-        service = GatewayService(store, fleet, Ingest(store, fleet, self._workers), self._searcher)
+        service = GatewayService(store, fleet, keyring, Ingest(store, fleet, self._workers), self._searcher)
         self.server = Server(gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"], service)
 
     async def start(self, warm: bool = True) -> None:
@@ -39,6 +40,7 @@ class Gateway:
 
     def export_metrics(self) -> None:
         REGISTRY.register(self.fleet)
+        REGISTRY.register(metrics.Collections(self._store))
         metrics.FREE_DISK.set_function(lambda: shutil.disk_usage(self._store.spool).free)
         metrics.DISK.set_function(lambda: shutil.disk_usage(self._store.spool).total)
 

@@ -1,19 +1,26 @@
-"""The Gateway service: one method for each RPC, over ingest, search, the fleet and the store."""
+"""The Gateway service: one method for each RPC, which settles what the caller may do and hands the work on."""
 
 import shutil
-from asyncio import to_thread
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from asyncio import to_thread, wrap_future
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import accumulate
 
-from pagelens_gateway.checks import collection_name
+from pagelens_gateway.access import Access
+from pagelens_gateway.checks import check_layout, check_target, check_upload
 from pagelens_gateway.fleet.fleet import Fleet
-from pagelens_gateway.index.store import Store
+from pagelens_gateway.index.store import STANDBY, Scope, Selection, Store
 from pagelens_gateway.ingest import Ingest
+from pagelens_gateway.keys import Keyring, Role
 from pagelens_gateway.models import pool_for
+from pagelens_gateway.pipeline import Progress
+from pagelens_gateway.reindex import Reindexer
 from pagelens_gateway.search import Searcher
+from pagelens_gateway.tasks import with_progress
+from pagelens_gateway.where import parse_where
 from pagelens_proto import limits
-from pagelens_proto.errors import InvalidInput, PagelensError, to_message
+from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, check_limit, to_message
 from pagelens_proto.inputs import check_request
 from pagelens_proto.v1 import gateway_pb2 as pb
 from pagelens_proto.vectors import pack_embedding
@@ -23,18 +30,43 @@ _LIST_BYTES = 3 * 2**20
 
 
 class GatewayService:
-    def __init__(self, store: Store, fleet: Fleet, ingest: Ingest, searcher: Searcher) -> None:
-        self._store, self._fleet, self._ingest, self._searcher = store, fleet, ingest, searcher
+    def __init__(self, store: Store, fleet: Fleet, keyring: Keyring, ingest: Ingest, searcher: Searcher) -> None:
+        self._store, self._fleet, self._keyring, self._ingest, self._searcher = store, fleet, keyring, ingest, searcher
+        self._reindexer = Reindexer(store, fleet, ingest)
+
+    @property
+    def _access(self) -> Access:
+        return Access(self._keyring)
+
+    async def _selection(self, collection: str, where: str, documents: Sequence[str] = ()) -> Selection:
+        check_limit(len(documents), limits.SEARCHED_DOCUMENTS, "documents to search in", "name fewer")
+        name, scope = self._access.reading(collection)
+        return Selection(name, scope, await to_thread(parse_where, where) if where else None, tuple(documents))
+
+    async def _writing(self, target: pb.Target) -> Scope:
+        """Also gives the target its collection's full name."""
+        target.collection, scope = self._access.writing(target.collection)
+        check_target(target)
+        if self._keyring.requires_readers(target.collection) and not target.readers.groups:
+            with suppress(NotFound):
+                old, _ = await to_thread(self._store.get, target.collection, target.document, scope)
+                if old.readers and not target.readers.everyone:
+                    return scope
+            raise InvalidInput(f"collection {target.collection!r} requires readers; name the groups with --readers")
+        return scope
 
     async def Search(self, request: pb.SearchRequest) -> pb.SearchResponse:
-        return await self._searcher.search(request)
+        return await self._searcher.search(
+            request, await self._selection(request.collection, request.where, request.documents)
+        )
 
     async def Embed(self, request: pb.EmbedRequest) -> pb.EmbedResponse:
-        inputs, collection = list(request.inputs), collection_name(request.collection)
+        inputs, access, binding = list(request.inputs), self._access, None
         check_request(inputs)
         # A model that is named, with no collection, is meant; the default collection has no say.
-        binding = None if request.model and not request.collection else await to_thread(self._store.binding, collection)
-        pool = await pool_for(self._fleet, collection, binding if binding and binding.model else None, request.model)
+        if request.collection or (not request.model and access.sees("default")):
+            binding = await to_thread(self._store.binding, access.name(request.collection))
+        pool = await pool_for(self._fleet, "", binding if binding and binding.model else None, request.model)
         response = pb.EmbedResponse(fingerprint=pool.model.fingerprint)
         for one, result in zip(inputs, await self._fleet.embed(pool, inputs), strict=True):
             if isinstance(result, PagelensError):
@@ -43,57 +75,115 @@ class GatewayService:
                 pack_embedding(result, response.results.add(id=one.id).embedding)
         return response
 
-    async def Upload(self, requests: AsyncIterator[pb.UploadRequest]) -> AsyncIterator[pb.UploadResponse]:
-        async with aclosing(self._ingest.upload(aiter(requests))) as responses:
-            async for response in responses:
-                yield response
+    def Upload(self, requests: AsyncIterator[pb.UploadRequest]) -> AsyncGenerator[pb.UploadResponse]:
+        progress, stream = Progress(), aiter(requests)
+
+        def so_far() -> pb.UploadResponse:
+            return pb.UploadResponse(pages_embedded=progress.done, pages=progress.pages, pages_reused=progress.reused)
+
+        async def upload() -> pb.UploadResponse:
+            if (first := await anext(stream, None)) is None or not first.HasField("header"):
+                raise InvalidInput("an upload must begin with its header; send that first")
+            scope = await self._writing(first.header.target)
+            check_upload(first.header)
+            document, unchanged = await self._ingest.upload(first.header, stream, scope, progress)
+            pages, reused = document.pages, document.pages if unchanged else progress.reused
+            return pb.UploadResponse(
+                pages_embedded=pages, pages=pages, pages_reused=reused, done=document, unchanged=unchanged
+            )
+
+        return with_progress(upload, so_far)
 
     async def PutVectors(self, requests: AsyncIterator[pb.PutVectorsRequest]) -> pb.PutVectorsResponse:
-        return pb.PutVectorsResponse(document=await self._ingest.put_vectors(aiter(requests)))
+        if (first := await anext(stream := aiter(requests), None)) is None or not first.HasField("header"):
+            raise InvalidInput("the first message must have a header; send one")
+        scope = await self._writing(first.header.target)
+        return pb.PutVectorsResponse(document=await self._ingest.put_vectors(first, stream, scope))
+
+    async def UpdateDocument(self, request: pb.UpdateDocumentRequest) -> pb.UpdateDocumentResponse:
+        scope = await self._writing(request.target)
+        return pb.UpdateDocumentResponse(document=await to_thread(self._store.update, request.target, scope))
 
     async def GetDocument(self, request: pb.GetDocumentRequest) -> pb.GetDocumentResponse:
-        document = await to_thread(self._store.get, collection_name(request.collection), request.document)
+        name, scope = self._access.reading(request.collection)
+        document, _ = await to_thread(self._store.get, name, request.document, scope)
         return pb.GetDocumentResponse(document=document)
 
     async def GetPage(self, request: pb.GetPageRequest) -> pb.GetPageResponse:
-        page = await to_thread(self._store.page, collection_name(request.collection), request.document, request.page)
+        name, scope = self._access.reading(request.collection)
+        page = await to_thread(self._store.page, name, request.document, request.page, scope)
         response = pb.GetPageResponse(text=page.text)
         if page.embedding:
             pack_embedding(page.embedding, response.embedding)
         return response
 
     async def ListDocuments(self, request: pb.ListDocumentsRequest) -> pb.ListDocumentsResponse:
+        among = await self._selection(request.collection, request.where)
         wanted = min(request.page_size or limits.LISTED_DOCUMENTS, limits.LISTED_DOCUMENTS)
-        found = await to_thread(
-            self._store.documents, collection_name(request.collection), request.page_token, wanted + 1
-        )
+        found = await to_thread(self._store.documents, among, request.page_token, wanted + 1, request.prefix)
         sizes = accumulate(document.ByteSize() for document in found[:wanted])
         given = found[: max(1, sum(size <= _LIST_BYTES for size in sizes))]
-        token = given[-1].document if len(given) < len(found) else ""
-        return pb.ListDocumentsResponse(documents=given, next_page_token=token)
+        return pb.ListDocumentsResponse(
+            documents=given, next_page_token=given[-1].document if len(given) < len(found) else ""
+        )
 
     async def DeleteDocument(self, request: pb.DeleteDocumentRequest) -> pb.DeleteDocumentResponse:
+        name, scope = self._access.writing(request.collection)
         version = request.if_version if request.HasField("if_version") else None
-        deleted = await to_thread(self._store.delete, collection_name(request.collection), request.document, version)
-        return pb.DeleteDocumentResponse(deleted=deleted)
+        return pb.DeleteDocumentResponse(
+            deleted=await to_thread(self._store.delete, name, request.document, scope, version)
+        )
 
     async def ListCollections(self, request: pb.ListCollectionsRequest) -> pb.ListCollectionsResponse:
-        return pb.ListCollectionsResponse(collections=await to_thread(self._store.collections))
+        access, found = self._access, await to_thread(self._store.collections)
+        access.require_end_user()
+        if not access.operator:
+            scopes = dict(access.reading(one.name) for one in found if access.sees(one.name))
+            found = await to_thread(self._store.collections, scopes)
+        return pb.ListCollectionsResponse(collections=found)
 
     async def DeleteCollection(self, request: pb.DeleteCollectionRequest) -> pb.DeleteCollectionResponse:
         if not request.collection:
             raise InvalidInput("no collection was named; name the one to delete, even if it is 'default'")
-        deleted = await to_thread(self._store.delete_collection, collection_name(request.collection))
-        return pb.DeleteCollectionResponse(deleted=deleted)
+        name = self._access.name(request.collection, Role.admin)
+        return pb.DeleteCollectionResponse(deleted=await to_thread(self._store.delete_collection, name))
 
     async def Optimize(self, request: pb.OptimizeRequest) -> pb.OptimizeResponse:
-        await to_thread(self._store.optimize, collection_name(request.collection))
+        await to_thread(self._store.optimize, self._access.name(request.collection.removesuffix(STANDBY), Role.write))
         return pb.OptimizeResponse()
 
+    async def Check(self, request: pb.CheckRequest) -> pb.CheckResponse:
+        self._access.require_operator()
+        return await to_thread(self._store.check)
+
+    async def Backup(self, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
+        self._access.require_operator()
+        # One thread, so that the close comes after a read that a cancellation left running.
+        chunks, thread = self._store.backup(), ThreadPoolExecutor(1, "backup")
+        try:
+            while (chunk := await wrap_future(thread.submit(next, chunks, None))) is not None:
+                yield chunk
+        finally:
+            thread.submit(chunks.close)
+            thread.shutdown(wait=False)
+
+    def Reindex(self, request: pb.ReindexRequest) -> AsyncGenerator[pb.ReindexResponse]:
+        request.collection = self._access.name(request.collection.removesuffix(STANDBY), Role.admin)
+        check_layout(request.layout)
+        progress = Progress()
+
+        def so_far(model: str = "") -> pb.ReindexResponse:
+            return pb.ReindexResponse(pages_done=progress.done, pages=max(progress.pages, progress.done), model=model)
+
+        async def reindex() -> pb.ReindexResponse:
+            return so_far(await self._reindexer.run(request, progress))
+
+        return with_progress(reindex, so_far)
+
     async def Status(self, request: pb.StatusRequest) -> pb.StatusResponse:
-        return pb.StatusResponse(
-            collections=await to_thread(self._store.collections),
-            endpoints=self._fleet.status(),
-            kernel=await to_thread(lambda: self._store.kernel),
-            free_disk_bytes=shutil.disk_usage(self._store.spool).free,
-        )
+        status = pb.StatusResponse(collections=(await self.ListCollections(pb.ListCollectionsRequest())).collections)
+        if self._access.operator:
+            status.endpoints.extend(self._fleet.status())
+            status.kernel = await to_thread(lambda: self._store.kernel)
+            status.free_disk_bytes = shutil.disk_usage(self._store.spool).free
+        return status

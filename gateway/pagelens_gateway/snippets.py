@@ -1,27 +1,15 @@
 """The stretch of a page that shows why it was found."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 LENGTH = 200
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+")
 _WORDS, _PLACES = 32, 16  # the most that are looked for, and for each
 
 
-def query_words(query: str) -> list[str]:
-    """Short words are mostly grammar, unless they are numbers, acronyms or not Latin."""
-    words = (
-        word
-        for word in _WORD.findall(query)
-        if len(word) > 3 or not (word.isascii() and word.istitle() | word.islower())
-    )
-    return list(islice(dict.fromkeys(word.lower() for word in words), _WORDS))
-
-
-def snippet(text: str, words: list[str]) -> str:
+def snippet(text: str, words: Sequence[str]) -> str:
     lowered = text.lower() if words else ""
-    places = sorted((at, word) for word in words for at in islice(_find_all(lowered, word), _PLACES))
+    places = sorted((at, word) for word in words[:_WORDS] for at in islice(_find_all(lowered, word), _PLACES))
     start, best, end = 0, 0, 0
     for first, (at, _) in enumerate(places):
         while end < len(places) and places[end][0] < at + LENGTH * 3 // 4:

@@ -51,6 +51,12 @@ class Unauthenticated(PagelensError):
     default_reason = "BAD_KEY"
 
 
+class Forbidden(PagelensError):
+    """The key's role, collections or groups do not allow this."""
+
+    default_reason = "FORBIDDEN"
+
+
 class Busy(PagelensError):
     """A queue is full."""
 
@@ -89,6 +95,7 @@ REASONS: dict[str, tuple[type[PagelensError], grpc.StatusCode]] = {
     "SETUP": (SetupError, _Code.FAILED_PRECONDITION),
     "VERSION_CONFLICT": (Conflict, _Code.ABORTED),
     "BAD_KEY": (Unauthenticated, _Code.UNAUTHENTICATED),
+    "FORBIDDEN": (Forbidden, _Code.PERMISSION_DENIED),
     "BUSY": (Busy, _Code.RESOURCE_EXHAUSTED),
     "NOT_READY": (Unavailable, _Code.UNAVAILABLE),
     "NO_EMBEDDER": (Unavailable, _Code.UNAVAILABLE),

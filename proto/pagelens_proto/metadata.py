@@ -31,7 +31,7 @@ def unpack_metadata(message: gateway_pb2.Metadata) -> dict[str, Value]:
     metadata = {}
     for key, value in sorted(message.fields.items()):
         kind = value.WhichOneof("kind")
-        if kind is None or not math.isfinite(value.number):
-            raise InvalidInput(f"metadata {key!r} has no value, or one that is not finite; give it one")
+        if not key or kind is None or not math.isfinite(value.number):
+            raise InvalidInput(f"metadata {key!r} has no name, no value, or a value that is not finite; correct it")
         metadata[key] = getattr(value, kind)
     return metadata

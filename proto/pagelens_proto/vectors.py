@@ -23,6 +23,7 @@ class Embedding:
     vectors: Floats  # (rows, width)
     origins: NDArray[np.int32]  # (rows, 2)
     grid: common_pb2.Grid | None = None
+    unknown: float = 0
 
 
 def pack(vectors: ArrayLike, into: common_pb2.Vectors) -> None:
@@ -58,6 +59,7 @@ def unpack(message: common_pb2.Vectors) -> Floats:
 def pack_embedding(embedding: Embedding, into: common_pb2.Embedding) -> None:
     pack(embedding.vectors, into.vectors)
     into.origins = embedding.origins.astype("<i4", copy=False).tobytes()
+    into.unknown = embedding.unknown
     if embedding.grid:
         into.grid.CopyFrom(embedding.grid)
 
@@ -68,4 +70,4 @@ def unpack_embedding(message: common_pb2.Embedding) -> Embedding:
         raise InvalidInput(f"{len(origins):,} bytes of origins do not match {len(vectors):,} vectors")
     # A copy: a field would keep the whole reply alive.
     grid = common_pb2.Grid.FromString(message.grid.SerializeToString()) if message.HasField("grid") else None
-    return Embedding(vectors, np.frombuffer(origins, "<i4").reshape(-1, 2), grid)
+    return Embedding(vectors, np.frombuffer(origins, "<i4").reshape(-1, 2), grid, message.unknown)

@@ -46,7 +46,7 @@ def test_index_list_search_and_delete(gateway, collection, tmp_path):
     assert [one["metadata"] for one in json.loads(done.stdout)["documents"]] == [{"team": "a=b"}] * 2
 
     (hit,) = pagelens_json("search", "beta", *where, PAGELENS_K="1")["hits"]
-    assert (hit["document"], hit["page"], round(hit["score"])) == (f"{tmp_path}/a\x1b[2J.pdf", 2, 1)
+    assert (hit["document"], hit["page"], round(hit["maxsim"])) == (f"{tmp_path}/a\x1b[2J.pdf", 2, 1)
     assert "a\\x1b[2J.pdf" in pagelens("list", *where).stdout
     assert "no document 'c.txt'" in one_line(pagelens("delete", "b.txt", "c.txt", *where, cwd=tmp_path))
     assert [one["pages"] for one in pagelens_json("list", *where)["documents"]] == [2]

@@ -34,10 +34,10 @@ def test_a_folder_is_indexed_and_searched(lens, tmp_path):
     assert [(one.pages, one.empty_pages) for one in report.documents] == [(3, [2]), (2, [])]
     assert report.skipped == [str(tmp_path / "song.mp3")]
     assert seen[-1] == pagelens.Progress(2, 2, 5, 5)
-    hit, *rest = lens.search("gross margin")
+    hit, *rest = lens.search("gross margin", mode="maxsim")
     assert (hit.document, hit.page) == (str(tmp_path / "deep" / "er" / "Jahres Übersicht.PDF"), 3)
     assert (hit.snippet, hit.metadata) == ("gross margin fell sharply", {"final": True, "year": 2026, "zip": "01234"})
-    assert hit.score == pytest.approx(2, abs=0.01)
+    assert hit.score == hit.maxsim == 2 * hit.token_score == pytest.approx(2, abs=0.01)
     assert len(rest) == 3
     assert places(lens.search("pears", k=1)) == [("notes.md", 2)]
 

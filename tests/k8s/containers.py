@@ -14,7 +14,8 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from pagelens import Client
-from pagelens_embedder.colbert.checkpoint import DEFAULT_MODEL, Checkpoint
+from pagelens_embedder.colbert import DEFAULT_MODEL
+from pagelens_embedder.colbert.checkpoint import Checkpoint
 from tests.k8s.manifests import container_of, keys, of_kind, pod_of, variables_of, workloads
 from tests.support.processes import PAGELENS, Server, free_address, serving, wait_until
 

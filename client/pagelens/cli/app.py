@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagelens.cli import documents, queries, status
+from pagelens.cli import care, documents, indexing, queries, status
 from pagelens.cli.output import Output
 from pagelens.cli.session import Session
 
@@ -30,7 +30,7 @@ def _shared(
     as_json: Annotated[bool, typer.Option("--json", envvar="PAGELENS_JSON", help="Print one JSON object.")] = False,
     data: Annotated[Path | None, _where("The data folder. Default: ~/.local/share/pagelens.", metavar="DIR")] = None,
     gateway: Annotated[str | None, _where("A running gateway, instead.", metavar="HOST:PORT")] = None,
-    model: Annotated[str, _where("The model, for a new collection.", metavar="NAME_OR_FOLDER")] = "",
+    model: Annotated[str, _where("The model of a new collection, or to reindex with.", metavar="NAME_OR_FOLDER")] = "",
     api_key: Annotated[str | None, _where("The gateway's key. Safer in the variable.")] = None,
     tls: Annotated[bool, _where("Use TLS, trusting the public roots.", "--tls")] = False,
     tls_ca: Annotated[Path | None, _where("Use TLS, trusting this CA.")] = None,
@@ -75,12 +75,16 @@ def _add(name: str, command: Callable[..., bool]) -> None:
     app.command(name, help=command.__doc__, context_settings={"auto_envvar_prefix": "PAGELENS"})(invoke)
 
 
-_add("index", documents.index)
+_add("index", indexing.index)
 _add("search", queries.search)
 _add("list", documents.list_documents)
+_add("update", documents.update)
 _add("delete", documents.delete)
 _add("eval", queries.evaluate)
 _add("status", status.status)
+_add("check", care.check)
+_add("backup", care.backup)
+_add("reindex", care.reindex)
 # Listed for the help alone: `main` has become the server before this module is imported.
 for _name, _text in {
     "serve": "Run a gateway with an embedder of its own.",

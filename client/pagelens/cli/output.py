@@ -44,7 +44,7 @@ class Output:
         self.result({"error": {"reason": reason, "message": message}}, [])
 
     @contextmanager
-    def progress(self, unit: str) -> Iterator[Callable[[str, int, int], None]]:
+    def progress(self, unit: str, waiting: str = "starting") -> Iterator[Callable[[str, int, int], None]]:
         """Gives a function of (description, done, total). Without a terminal it writes a line every ten seconds."""
         from rich import progress
         from rich.console import Console
@@ -52,7 +52,7 @@ class Output:
         console = Console(stderr=True)
         columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeRemainingColumn())
         with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            bar.add_task("starting (a first run downloads the model)", total=None)
+            bar.add_task(waiting, total=None)
             (task,) = bar.tasks
             written = time.monotonic()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from pagelens.cli import options
 from pagelens.cli.output import table
 from pagelens.cli.session import Session
 
@@ -10,9 +11,9 @@ if TYPE_CHECKING:
     from pagelens import Status
 
 
-def status(session: Session) -> bool:
+def status(session: Session, group: options.Groups = None) -> bool:
     """Show the collections, and each embedder's state, share, rate and last error."""
-    found = session.lens.status()
+    found = session.lens.status(groups=group)
     session.output.result(found, _lines(found))
     return True
 
@@ -26,15 +27,19 @@ def _lines(found: "Status") -> Iterator[str]:
             f"{one.documents:,}",
             f"{one.pages:,}",
             decimal(one.vector_bytes),
+            one.storage + f", pool {one.pool}" * (one.pool > 1),
+            "-" if one.recall is None else f"{one.recall:.3f}",
             one.model or f"own, width {one.width}",
         )
         for one in found.collections
     ]
     yield from (
-        table([("COLLECTION", "DOCUMENTS", "PAGES", "VECTORS", "MODEL"), *collections])
+        table([("COLLECTION", "DOCUMENTS", "PAGES", "VECTORS", "STORAGE", "RECALL", "MODEL"), *collections])
         if collections
         else ["No collections."]
     )
+    if not found.kernel:  # the rest is for operators
+        return
     yield ""
     endpoints = [
         (

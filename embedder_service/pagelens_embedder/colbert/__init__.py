@@ -6,6 +6,8 @@ if TYPE_CHECKING:
     from pagelens_embedder.colbert.cpu import Precision
     from pagelens_embedder.model import Model
 
+DEFAULT_MODEL = "colbert-ir/colbertv2.0"
+
 
 def load(name: str, device: str, threads: int, precision: "Precision" = "int8") -> "Model[Any]":
     """The checkpoint `name` on cpu, cuda or mps. `precision` is the CPU's; a GPU runs float32. Raises SetupError."""

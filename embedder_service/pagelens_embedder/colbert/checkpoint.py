@@ -11,11 +11,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from pagelens_embedder import checkpoints
+from pagelens_embedder.colbert import DEFAULT_MODEL
 from pagelens_embedder.colbert.windows import Format, Splitter
 from pagelens_proto.errors import SetupError
 from pagelens_proto.vectors import Floats
 
-DEFAULT_MODEL = "colbert-ir/colbertv2.0"
 HEAD = "linear.weight"
 _NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 _METADATA = "artifact.metadata"

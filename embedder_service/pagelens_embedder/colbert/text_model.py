@@ -56,7 +56,7 @@ class TextModel:
             norms = np.linalg.norm(vectors, axis=1, keepdims=True)
             if not (np.isfinite(norms).all() and norms.all()):
                 raise FloatingPointError(f"{self.info.name} gave a vector that is zero or not finite")
-            embeddings.append(Embedding(vectors / norms, text.origins))
+            embeddings.append(Embedding(vectors / norms, text.origins, unknown=text.unknown))
         return embeddings
 
     def device_load(self) -> tuple[int, float] | None:

@@ -47,6 +47,7 @@ class Window:
 class Text:
     windows: list[Window]
     origins: Ints  # (kept tokens of all windows, 2)
+    unknown: float = 0  # the share of its tokens that are not in the vocabulary
 
     @property
     def tokens(self) -> int:
@@ -62,6 +63,7 @@ class Splitter:
         tokenizer.encode_special_tokens = True  # "[SEP]" in a caller's text is text.
         self._tokenizer, self._form = tokenizer, form
         self._start, self._end, self._mask = map(self._id, ("[CLS]", "[SEP]", "[MASK]"))
+        self._unknown = tokenizer.token_to_id("[UNK]")
         self._markers = {True: self._id(form.query_marker), False: self._id(form.passage_marker)}
         self._dropped = self._ids(string.punctuation if form.drop_punctuation else "")
         self._sentence_ends = self._ids(".?!")
@@ -85,7 +87,7 @@ class Splitter:
             framed[2 : 2 + end - start] = spans[start:end]
             windows.append(window)
             origins.append(framed[window.kept])
-        result = Text(windows, np.concatenate(origins))
+        result = Text(windows, np.concatenate(origins), float((ids == self._unknown).sum() / max(len(ids), 1)))
         if query:
             check_limit(len(result.origins), limits.QUERY_VECTORS, "query tokens", "shorten the query")
         check_limit(len(result.origins), limits.PAGE_VECTORS, "vectors")

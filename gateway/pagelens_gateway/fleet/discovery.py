@@ -6,6 +6,7 @@ gRPC resolves a name again only when a connection fails, so it would never see a
 import asyncio
 import logging
 import socket
+from collections import Counter
 from collections.abc import Sequence
 
 from pagelens_proto.channel import join_address, split_address
@@ -13,6 +14,8 @@ from pagelens_proto.channel import join_address, split_address
 log = logging.getLogger("pagelens.fleet")
 
 RESOLVE_SECONDS = 3
+# A headless Service with no pods has no name. After this many such answers in a row, its old pods are forgotten.
+_DENIALS = 20
 
 
 async def look_up(host: str) -> list[str]:
@@ -26,6 +29,7 @@ class Discovery:
     def __init__(self, targets: Sequence[str]) -> None:
         self._targets = {target: split_address(target) for target in targets}
         self._last: dict[str, list[str]] = {target: [] for target in targets}
+        self._denials: Counter[str] = Counter()
         self.errors: dict[str, str] = {}
 
     async def resolve(self) -> dict[str, str]:
@@ -39,7 +43,11 @@ class Discovery:
             async with asyncio.timeout(RESOLVE_SECONDS):
                 self._last[target] = [join_address(found, port) for found in await look_up(host)]
             self.errors.pop(target, None)
+            self._denials[target] = 0
         except (OSError, UnicodeError) as error:
             if target not in self.errors:
                 log.warning("%s does not resolve: %s", host, error)
             self.errors[target] = f"the name {host} does not resolve"
+            self._denials[target] += getattr(error, "errno", None) == socket.EAI_NONAME
+            if self._denials[target] >= _DENIALS:
+                self._last[target] = []

@@ -68,7 +68,9 @@ class Fleet:
 
     async def choose(self, model: str = "", fingerprint: str = "") -> Pool:
         """A pool with a healthy pod: that of `fingerprint`, else of the model so named, else the only one."""
-        model, began = model or self._default_model, time.monotonic()
+        began = time.monotonic()
+        if model in ("", self._default_model.partition("@")[0]):  # a pool is scaled on its name with the revision
+            model = self._default_model
         if (pool := self._find(model, fingerprint)) and pool.healthy:
             return pool
         if self._local:

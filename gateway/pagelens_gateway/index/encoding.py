@@ -1,4 +1,8 @@
-"""A page's vectors as stored: int8 with a scale for each vector, laid out as the kernel reads them."""
+"""A page's vectors as stored, in the layout that the kernels read. The stride is the width rounded up to 8.
+
+int8: rows x stride bytes (value + 128), then a float32 scale for each row.
+bits: rows x stride sign bits, lowest first and 1 for positive, then one float32: the size of every component.
+"""
 
 from dataclasses import dataclass
 
@@ -29,41 +33,51 @@ class Pages:
     rows: Integers
     norm: float
     code_norm: float
+    bits: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, positions: Integers | slice) -> "Pages":
+        return Pages(self.addresses[positions], self.rows[positions], self.norm, self.code_norm, self.bits)
 
 
 def stride(width: int) -> int:
-    return -(-width // 4) * 4
-
-
-def stored_bytes(rows: int, width: int) -> int:
-    return -(-rows * (stride(width) + 4) // _ALIGNMENT) * _ALIGNMENT
+    return -(-width // 8) * 8
 
 
 def half_norms(vectors: Floats) -> Floats:
     """(rows, 2): the norms of dimensions 0, 1, 4, 5... and of 2, 3, 6, 7..., which AVX2 sums apart in 16 bits."""
-    squares = np.square(vectors).reshape(len(vectors), -1, 4)
-    by_place = np.ones(squares.shape[1], np.float32) @ squares
-    norms: Floats = np.sqrt(by_place[:, 0::2] + by_place[:, 1::2])
+    halves = (np.arange(vectors.shape[1])[:, None] // 2 % 2 == (0, 1)).astype(np.float32)
+    norms: Floats = np.sqrt(np.square(vectors) @ halves)
     return norms
 
 
 def padded(vectors: Floats) -> Floats:
     width = vectors.shape[1]
-    return vectors if width % 4 == 0 else np.pad(vectors, ((0, 0), (0, stride(width) - width)))
+    return vectors if width == stride(width) else np.pad(vectors, ((0, 0), (0, stride(width) - width)))
 
 
-def encode(vectors: Floats) -> Encoded:
+def encode(vectors: Floats, bits: bool = False) -> Encoded:
     rows, width = vectors.shape
-    scales = np.maximum(np.abs(vectors).max(axis=1) / np.float32(127), np.finfo(np.float32).tiny)
-    codes = np.rint(padded(vectors) / scales[:, None])
-    halves = half_norms(codes)
-    norm = (np.hypot(halves[:, 0], halves[:, 1]) * scales).max()
-    data = (codes + 128).astype(np.uint8).tobytes() + scales.astype("<f4").tobytes()
-    return Encoded(data.ljust(stored_bytes(rows, width), b"\0"), rows, float(norm), float(halves.max()))
+    if bits:
+        norm = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).mean()
+        # Eight bytes for the scale, since bits are read eight bytes at a time.
+        parts = np.packbits(padded(vectors) > 0, bitorder="little"), np.array([norm / width**0.5, 0], "<f4")
+        code_norm = (stride(width) / 2) ** 0.5
+    else:
+        scales = np.maximum(np.abs(vectors).max(axis=1) / np.float32(127), np.finfo(np.float32).tiny)
+        codes = np.rint(padded(vectors) / scales[:, None])
+        halves = half_norms(codes)
+        parts = (codes + 128).astype(np.uint8), scales.astype("<f4")
+        norm, code_norm = (np.hypot(halves[:, 0], halves[:, 1]) * scales).max(), halves.max()
+    data = b"".join([*(part.data for part in parts), bytes(-sum(part.nbytes for part in parts) % _ALIGNMENT)])
+    return Encoded(data, rows, float(norm), float(code_norm))
 
 
-def decode(data: bytes, rows: int, width: int) -> Floats:
-    codes = np.frombuffer(data, np.uint8, rows * stride(width)).reshape(rows, -1)[:, :width]
-    scales = np.frombuffer(data, "<f4", rows, offset=rows * stride(width))
-    vectors: Floats = (codes.astype(np.float32) - 128) * scales[:, None]
+def decode(data: bytes, rows: int, width: int, bits: bool = False) -> Floats:
+    size = rows * stride(width) // (8 if bits else 1)
+    stored, scales = np.frombuffer(data, np.uint8, size), np.frombuffer(data, "<f4", 1 if bits else rows, size)
+    codes = np.unpackbits(stored, bitorder="little") * 2 + 127 if bits else stored
+    vectors: Floats = (codes.reshape(rows, -1)[:, :width].astype(np.float32) - 128) * scales[:, None]
     return vectors

@@ -1,30 +1,22 @@
 """All that ingest and search know of storage.
 
 Every method may block and may be called from any thread. A write is on disk when it returns, and a reader sees
-all of it or none. Failures of the disk are StorageError.
+all of it or none. A document outside the caller's Scope does not exist for it. Failures of the disk are StorageError.
 """
 
-import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from pagelens_proto.errors import Conflict, NotFound, StorageError
+from pagelens_gateway.index.filters import Filter
+from pagelens_proto.errors import Conflict, NotFound
 from pagelens_proto.metadata import Value
 from pagelens_proto.v1 import gateway_pb2
 from pagelens_proto.vectors import Embedding, Floats
 
-
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-        raise
-    except (OSError, sqlite3.DatabaseError) as error:
-        raise StorageError(f"the gateway's storage failed ({error}); check its disk and its free space") from error
+# "NAME~standby" holds some of NAME's documents under another model. A change to a document reaches both at once.
+STANDBY = "~standby"
 
 
 def no_collection(name: str) -> NotFound:
@@ -33,26 +25,54 @@ def no_collection(name: str) -> NotFound:
 
 @dataclass(frozen=True)
 class Binding:
-    """The vectors that a collection takes. With no model, the caller's own."""
+    """The vectors that a collection takes, and how it keeps them. With no model, they are the caller's own."""
 
     width: int
     model: str = ""
     fingerprint: str = ""
+    visual: bool = False
+    bits: bool = False
+    pool: int = 1
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.fingerprint})" if self.model else f"the caller's own vectors of width {self.width}"
+        vectors = f"{self.model} ({self.fingerprint})" if self.model else f"your own vectors of width {self.width}"
+        return vectors + " as sign bits" * self.bits + f" pooled by {self.pool}" * (self.pool > 1)
+
+    @property
+    def layout(self) -> gateway_pb2.Layout:
+        return gateway_pb2.Layout(storage="STORAGE_BITS" if self.bits else "STORAGE_INT8", pool=self.pool)
+
+    def laid_out(self, layout: gateway_pb2.Layout) -> "Binding":
+        bits = layout.storage == gateway_pb2.STORAGE_BITS if layout.storage else self.bits
+        return replace(self, bits=bits, pool=layout.pool or self.pool)
+
+    def takes(self, other: "Binding") -> bool:
+        return replace(other, model=self.model) == self  # a model may go by several names
 
     def require(self, other: "Binding", collection: str) -> None:
-        if (self.width, self.fingerprint) != (other.width, other.fingerprint):
+        if not self.takes(other):
             raise Conflict(f"collection {collection!r} holds {self}, not {other}; use another collection")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The documents that a caller may read: those of its groups and, if `public`, those that name no readers."""
+
+    groups: frozenset[str] | None  # None is every document
+    public: bool = True
+
+
+EVERYTHING = Scope(None)
 
 
 @dataclass(frozen=True)
 class Page:
     number: int
-    embedding: Embedding | None  # None where the model found nothing to read
+    embedding: Embedding | None  # None where there was nothing to embed, or where the draft is to reuse it
     text: str = ""
     boxes: bytes = b""  # see documents.words
+    digest: bytes = b""  # of what the model was given
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,16 +83,30 @@ class Original:
     size: int
     format: str
     copy: Path
+    ocr: bool | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a collection's documents."""
+
+    collection: str
+    scope: Scope
+    where: Filter | None = None
+    documents: tuple[str, ...] = ()  # if not empty, only these
 
 
 @dataclass(frozen=True)
 class Search:
-    collection: str
-    vectors: Floats
+    """By MaxSim with `vectors`, by BM25 with `words`, and by their fusion with both."""
+
+    among: Selection
     k: int
+    vectors: Floats | None = None
+    words: Sequence[str] | None = None
     exact: bool = False
-    documents: Sequence[str] = ()  # if not empty, only these
     fingerprint: str | None = None  # of the model that made `vectors`, where that is known
+    neighbours: int | None = None
 
 
 @dataclass(frozen=True)
@@ -80,12 +114,17 @@ class Match:
     document: str
     page: int
     score: float
+    maxsim: float | None
     text: str
     metadata: Mapping[str, Value]
+    neighbours: Sequence[tuple[int, str]] = field(default=())
 
 
 class Draft(Protocol):
     """A document being written. Nobody sees it before `commit`."""
+
+    def reuse(self, pages: Sequence[Page]) -> list[Page]:
+        """Add the pages whose digest the document has already, or an interrupted draft of it. Returns the others."""
 
     def add(self, pages: Sequence[Page]) -> None:
         """Pages may come in any order. Memory does not grow with their number."""
@@ -94,7 +133,7 @@ class Draft(Protocol):
         """The one step in which the document appears and the one that it replaces goes."""
 
     def close(self) -> None:
-        """Discard whatever was not committed."""
+        """If it was not committed, its pages with a digest are kept for a day, for the next draft to reuse."""
 
 
 class Store(Protocol):
@@ -102,36 +141,46 @@ class Store(Protocol):
     def spool(self) -> Path:
         """A folder for uploads in progress."""
 
-    def collections(self) -> list[gateway_pb2.Collection]: ...
+    @property
+    def kernel(self) -> str:
+        """The name of what scores pages."""
+
+    def collections(self, scopes: Mapping[str, Scope] | None = None) -> list[gateway_pb2.Collection]:
+        """All of them, or those named in `scopes`, counted within each one's scope."""
 
     def binding(self, collection: str) -> Binding | None: ...
 
-    def put(self, target: gateway_pb2.Target, binding: Binding) -> Draft:
-        """Raises Conflict, here and again at the commit, if the binding or the version is not the stored one."""
+    def put(self, target: gateway_pb2.Target, binding: Binding, scope: Scope) -> Draft:
+        """Raises, here and again at the commit, for another binding, another version, or an id outside the scope."""
 
-    def update(self, target: gateway_pb2.Target, sha256: str) -> gateway_pb2.Document | None:
-        """Change only the metadata. Returns None, and changes nothing, unless the document has this digest."""
+    def update(self, target: gateway_pb2.Target, scope: Scope, sha256: str | None = None) -> gateway_pb2.Document:
+        """Change only the metadata and the readers. Raises NotFound if the file's digest is not the one given."""
 
-    def get(self, collection: str, document: str) -> gateway_pb2.Document: ...
+    def get(self, collection: str, document: str, scope: Scope) -> tuple[gateway_pb2.Document, Original | None]: ...
 
-    def page(self, collection: str, document: str, number: int) -> Page: ...
+    def page(self, collection: str, document: str, number: int, scope: Scope) -> Page: ...
 
-    def documents(self, collection: str, after: str, limit: int) -> list[gateway_pb2.Document]: ...
+    def documents(self, among: Selection, after: str, limit: int, prefix: str = "") -> list[gateway_pb2.Document]: ...
 
-    def delete(self, collection: str, document: str, if_version: int | None = None) -> bool: ...
+    def delete(self, collection: str, document: str, scope: Scope, if_version: int | None = None) -> bool: ...
 
     def delete_collection(self, collection: str) -> bool: ...
 
     def search(self, search: Search) -> list[Match]: ...
 
+    def lacking_in_standby(self, collection: str, after: str, limit: int) -> list[str]: ...
+
+    def switch(self, collection: str) -> bool:
+        """Swap a collection and its standby. False, with nothing changed, unless the standby has every document."""
+
+    def check(self) -> gateway_pb2.CheckResponse: ...
+
+    def backup(self) -> Generator[gateway_pb2.BackupResponse]: ...
+
     def optimize(self, collection: str) -> None:
         """Return when the collection's background work is done."""
 
-    def warm(self) -> None:
+    def warm(self, collections: bool = True) -> None:
         """Do what would slow the first search."""
-
-    @property
-    def kernel(self) -> str:
-        """The name of what scores pages."""
 
     def close(self) -> None: ...

@@ -1,11 +1,10 @@
 """What happens around every call: the key, the request id, errors as statuses, the log line and the metrics."""
 
-import hmac
-import inspect
+import hashlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -15,6 +14,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import Counter, Histogram
 
+from pagelens_proto.channel import clean_key
 from pagelens_proto.errors import PagelensError, Unauthenticated, to_status
 from pagelens_proto.serving import insight
 
@@ -27,17 +27,37 @@ CALL_SECONDS = Histogram("pagelens_call_seconds", "Time in a call that succeeded
 caller: ContextVar[str] = ContextVar("caller", default="")
 
 
-def handlers(service: ServiceDescriptor, servicer: object, keys: Sequence[str], admit: Callable[[Any], None]) -> Any:
-    """Serve each RPC with the servicer's method of that name, which takes the request, or their stream, alone."""
-    expected = [key.encode() for key in keys]
+# The call's metadata, and what its key stands for: None where the server asks for no key.
+headers: ContextVar[Mapping[str, str]] = ContextVar("headers")
+identity: ContextVar[object] = ContextVar("identity", default=None)
 
-    def check(headers: dict[str, str], context: Any) -> None:
-        if expected:
-            scheme, _, key = headers.get("authorization", "").partition(" ")
+Keys = Callable[[str], object]  # from a key to what it stands for, or to None
+
+
+def key_digest(key: str) -> bytes:
+    """Keys are looked up by digest, so the time that takes says nothing of them."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+def listed_keys(text: str | None) -> Keys | None:
+    """From a setting, which may hold several with commas. Each stands for True."""
+    known = {key_digest(clean_key(key)): True for key in text.split(",")} if text else {}
+    return (lambda key: known.get(key_digest(key))) if known else None
+
+
+def handlers(service: ServiceDescriptor, servicer: object, keys: Keys | None, admit: Callable[[Any], None]) -> Any:
+    """Serve each RPC with the servicer's method of that name, which takes the request, or their stream, alone."""
+
+    def check(given: dict[str, str], context: Any) -> None:
+        found = None
+        if keys:
+            scheme, _, key = given.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer":
                 raise Unauthenticated("this server needs an API key, and the call had none; set one")
-            if not any(hmac.compare_digest(key.encode(), one) for one in expected):
+            if (found := keys(key)) is None:
                 raise Unauthenticated("this server does not know that API key; check the key")
+        identity.set(found)
+        headers.set(given)
         admit(context)
 
     methods = {method.name: _handler(method, getattr(servicer, method.name), check) for method in service.methods}
@@ -50,14 +70,14 @@ def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], check: Calla
     @asynccontextmanager
     async def around(context: Any) -> AsyncIterator[None]:
         began, outcome, detail = time.perf_counter(), "CANCELLED", ""
-        headers = dict(context.invocation_metadata())
-        insight.request_id.set(request_id := headers.get("x-request-id", "")[:256] or secrets.token_hex(8))
-        caller.set(headers.get("x-caller", "")[:256] or context.peer())
+        given = dict(context.invocation_metadata())
+        insight.request_id.set(request_id := given.get("x-request-id", "")[:256] or secrets.token_hex(8))
+        caller.set(given.get("x-caller", "")[:256] or context.peer())
         # After the reply is sent, so that the caller does not wait for the log.
         context.add_done_callback(lambda _: _record(name, request_id, outcome, detail, time.perf_counter() - began))
         try:
-            with insight.span(name, headers):
-                check(headers, context)
+            with insight.span(name, given):
+                check(given, context)
                 yield
             outcome = "OK"
             return
@@ -78,7 +98,7 @@ def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], check: Calla
             async for message in stream:
                 yield message
 
-    streams = inspect.isasyncgenfunction(serve)
+    streams = method.server_streaming
     shape = f"{'stream' if method.client_streaming else 'unary'}_{'stream' if streams else 'unary'}"
     return getattr(grpc, f"{shape}_rpc_method_handler")(
         replies if streams else reply,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from pagelens_proto import limits
-from pagelens_proto.channel import KEEPALIVE_MS, clean_key, is_loopback, join_address, read_pem, split_address
+from pagelens_proto.channel import KEEPALIVE_MS, is_loopback, join_address, read_pem, split_address
 from pagelens_proto.errors import SetupError, Unavailable
 from pagelens_proto.serving import calls
 
@@ -40,7 +40,7 @@ class Listener:
     """An address, and who may call there."""
 
     address: str
-    api_key: str | None = field(default=None, repr=False)
+    keys: calls.Keys | None = None
     no_auth: bool = False
     cert: Path | None = None
     cert_key: Path | None = None
@@ -54,10 +54,6 @@ class Listener:
                 f"{self.address} can be reached from other machines; set PAGELENS_API_KEY, "
                 "or pass --no-auth to serve with no key"
             )
-
-    @property
-    def keys(self) -> list[str]:
-        return [clean_key(key) for key in self.api_key.split(",")] if self.api_key else []
 
     def bind(self, server: grpc.aio.Server) -> str:
         """Returns the address, with the port that the system chose if it was 0."""

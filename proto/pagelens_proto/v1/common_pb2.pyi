@@ -32,6 +32,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_UNREACHABLE: _ClassVar[Reason]
     REASON_DEADLINE: _ClassVar[Reason]
     REASON_STORAGE: _ClassVar[Reason]
+    REASON_FORBIDDEN: _ClassVar[Reason]
 DTYPE_UNSPECIFIED: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_FLOAT16: Dtype
@@ -53,6 +54,7 @@ REASON_NO_EMBEDDER: Reason
 REASON_UNREACHABLE: Reason
 REASON_DEADLINE: Reason
 REASON_STORAGE: Reason
+REASON_FORBIDDEN: Reason
 
 class Vectors(_message.Message):
     __slots__ = ("rows", "width", "dtype", "data")
@@ -103,14 +105,16 @@ class Grid(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., columns: _Optional[int] = ..., extent_x: _Optional[float] = ..., extent_y: _Optional[float] = ...) -> None: ...
 
 class Embedding(_message.Message):
-    __slots__ = ("vectors", "origins", "grid")
+    __slots__ = ("vectors", "origins", "grid", "unknown")
     VECTORS_FIELD_NUMBER: _ClassVar[int]
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
     GRID_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     vectors: Vectors
     origins: bytes
     grid: Grid
-    def __init__(self, vectors: _Optional[_Union[Vectors, _Mapping]] = ..., origins: _Optional[bytes] = ..., grid: _Optional[_Union[Grid, _Mapping]] = ...) -> None: ...
+    unknown: float
+    def __init__(self, vectors: _Optional[_Union[Vectors, _Mapping]] = ..., origins: _Optional[bytes] = ..., grid: _Optional[_Union[Grid, _Mapping]] = ..., unknown: _Optional[float] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("id", "embedding", "error")

@@ -8,12 +8,32 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Storage(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    STORAGE_UNSPECIFIED: _ClassVar[Storage]
+    STORAGE_INT8: _ClassVar[Storage]
+    STORAGE_BITS: _ClassVar[Storage]
+
+class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    MODE_UNSPECIFIED: _ClassVar[Mode]
+    MODE_MAXSIM: _ClassVar[Mode]
+    MODE_KEYWORD: _ClassVar[Mode]
+    MODE_HYBRID: _ClassVar[Mode]
+
 class EndpointState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     ENDPOINT_STATE_UNSPECIFIED: _ClassVar[EndpointState]
     ENDPOINT_STATE_WAITING: _ClassVar[EndpointState]
     ENDPOINT_STATE_HEALTHY: _ClassVar[EndpointState]
     ENDPOINT_STATE_COOLING: _ClassVar[EndpointState]
+STORAGE_UNSPECIFIED: Storage
+STORAGE_INT8: Storage
+STORAGE_BITS: Storage
+MODE_UNSPECIFIED: Mode
+MODE_MAXSIM: Mode
+MODE_KEYWORD: Mode
+MODE_HYBRID: Mode
 ENDPOINT_STATE_UNSPECIFIED: EndpointState
 ENDPOINT_STATE_WAITING: EndpointState
 ENDPOINT_STATE_HEALTHY: EndpointState
@@ -44,8 +64,32 @@ class Metadata(_message.Message):
     fields: _containers.MessageMap[str, Value]
     def __init__(self, fields: _Optional[_Mapping[str, Value]] = ...) -> None: ...
 
+class Readers(_message.Message):
+    __slots__ = ("groups", "everyone")
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    EVERYONE_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedScalarFieldContainer[str]
+    everyone: bool
+    def __init__(self, groups: _Optional[_Iterable[str]] = ..., everyone: bool = ...) -> None: ...
+
+class Layout(_message.Message):
+    __slots__ = ("storage", "pool")
+    STORAGE_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    storage: Storage
+    pool: int
+    def __init__(self, storage: _Optional[_Union[Storage, str]] = ..., pool: _Optional[int] = ...) -> None: ...
+
+class Note(_message.Message):
+    __slots__ = ("page", "text")
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    page: int
+    text: str
+    def __init__(self, page: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
+
 class Document(_message.Message):
-    __slots__ = ("document", "pages", "version", "sha256", "size", "metadata", "empty_pages")
+    __slots__ = ("document", "pages", "version", "sha256", "size", "metadata", "empty_pages", "readers", "notes")
     DOCUMENT_FIELD_NUMBER: _ClassVar[int]
     PAGES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -53,6 +97,8 @@ class Document(_message.Message):
     SIZE_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
     EMPTY_PAGES_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     document: str
     pages: int
     version: int
@@ -60,22 +106,28 @@ class Document(_message.Message):
     size: int
     metadata: Metadata
     empty_pages: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, document: _Optional[str] = ..., pages: _Optional[int] = ..., version: _Optional[int] = ..., sha256: _Optional[str] = ..., size: _Optional[int] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ..., empty_pages: _Optional[_Iterable[int]] = ...) -> None: ...
+    readers: _containers.RepeatedScalarFieldContainer[str]
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    def __init__(self, document: _Optional[str] = ..., pages: _Optional[int] = ..., version: _Optional[int] = ..., sha256: _Optional[str] = ..., size: _Optional[int] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ..., empty_pages: _Optional[_Iterable[int]] = ..., readers: _Optional[_Iterable[str]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ...) -> None: ...
 
 class Target(_message.Message):
-    __slots__ = ("collection", "document", "metadata", "if_version")
+    __slots__ = ("collection", "document", "metadata", "if_version", "readers", "layout")
     COLLECTION_FIELD_NUMBER: _ClassVar[int]
     DOCUMENT_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
     collection: str
     document: str
     metadata: Metadata
     if_version: int
-    def __init__(self, collection: _Optional[str] = ..., document: _Optional[str] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ..., if_version: _Optional[int] = ...) -> None: ...
+    readers: Readers
+    layout: Layout
+    def __init__(self, collection: _Optional[str] = ..., document: _Optional[str] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ..., if_version: _Optional[int] = ..., readers: _Optional[_Union[Readers, _Mapping]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("collection", "text", "image", "vectors", "k", "exact", "documents")
+    __slots__ = ("collection", "text", "image", "vectors", "k", "exact", "documents", "mode", "where", "neighbours")
     COLLECTION_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +135,9 @@ class SearchRequest(_message.Message):
     K_FIELD_NUMBER: _ClassVar[int]
     EXACT_FIELD_NUMBER: _ClassVar[int]
     DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     collection: str
     text: str
     image: bytes
@@ -90,27 +145,48 @@ class SearchRequest(_message.Message):
     k: int
     exact: bool
     documents: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, collection: _Optional[str] = ..., text: _Optional[str] = ..., image: _Optional[bytes] = ..., vectors: _Optional[_Union[_common_pb2.Vectors, _Mapping]] = ..., k: _Optional[int] = ..., exact: bool = ..., documents: _Optional[_Iterable[str]] = ...) -> None: ...
+    mode: Mode
+    where: str
+    neighbours: int
+    def __init__(self, collection: _Optional[str] = ..., text: _Optional[str] = ..., image: _Optional[bytes] = ..., vectors: _Optional[_Union[_common_pb2.Vectors, _Mapping]] = ..., k: _Optional[int] = ..., exact: bool = ..., documents: _Optional[_Iterable[str]] = ..., mode: _Optional[_Union[Mode, str]] = ..., where: _Optional[str] = ..., neighbours: _Optional[int] = ...) -> None: ...
 
 class Hit(_message.Message):
-    __slots__ = ("document", "page", "score", "snippet", "metadata")
+    __slots__ = ("document", "page", "score", "snippet", "metadata", "maxsim", "token_score", "neighbours")
     DOCUMENT_FIELD_NUMBER: _ClassVar[int]
     PAGE_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     SNIPPET_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
+    MAXSIM_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_SCORE_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     document: str
     page: int
     score: float
     snippet: str
     metadata: Metadata
-    def __init__(self, document: _Optional[str] = ..., page: _Optional[int] = ..., score: _Optional[float] = ..., snippet: _Optional[str] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ...) -> None: ...
+    maxsim: float
+    token_score: float
+    neighbours: _containers.RepeatedCompositeFieldContainer[PageText]
+    def __init__(self, document: _Optional[str] = ..., page: _Optional[int] = ..., score: _Optional[float] = ..., snippet: _Optional[str] = ..., metadata: _Optional[_Union[Metadata, _Mapping]] = ..., maxsim: _Optional[float] = ..., token_score: _Optional[float] = ..., neighbours: _Optional[_Iterable[_Union[PageText, _Mapping]]] = ...) -> None: ...
+
+class PageText(_message.Message):
+    __slots__ = ("page", "text")
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    page: int
+    text: str
+    def __init__(self, page: _Optional[int] = ..., text: _Optional[str] = ...) -> None: ...
 
 class SearchResponse(_message.Message):
-    __slots__ = ("hits",)
+    __slots__ = ("hits", "mode", "note")
     HITS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
     hits: _containers.RepeatedCompositeFieldContainer[Hit]
-    def __init__(self, hits: _Optional[_Iterable[_Union[Hit, _Mapping]]] = ...) -> None: ...
+    mode: Mode
+    note: str
+    def __init__(self, hits: _Optional[_Iterable[_Union[Hit, _Mapping]]] = ..., mode: _Optional[_Union[Mode, str]] = ..., note: _Optional[str] = ...) -> None: ...
 
 class EmbedRequest(_message.Message):
     __slots__ = ("inputs", "collection", "model")
@@ -131,20 +207,24 @@ class EmbedResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[_common_pb2.Result, _Mapping]]] = ..., fingerprint: _Optional[str] = ...) -> None: ...
 
 class UploadHeader(_message.Message):
-    __slots__ = ("target", "size", "sha256", "filename", "password", "model")
+    __slots__ = ("target", "size", "sha256", "filename", "password", "model", "ocr", "force")
     TARGET_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     SHA256_FIELD_NUMBER: _ClassVar[int]
     FILENAME_FIELD_NUMBER: _ClassVar[int]
     PASSWORD_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    OCR_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
     target: Target
     size: int
     sha256: str
     filename: str
     password: str
     model: str
-    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ..., filename: _Optional[str] = ..., password: _Optional[str] = ..., model: _Optional[str] = ...) -> None: ...
+    ocr: bool
+    force: bool
+    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ..., size: _Optional[int] = ..., sha256: _Optional[str] = ..., filename: _Optional[str] = ..., password: _Optional[str] = ..., model: _Optional[str] = ..., ocr: bool = ..., force: bool = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("header", "chunk")
@@ -155,16 +235,18 @@ class UploadRequest(_message.Message):
     def __init__(self, header: _Optional[_Union[UploadHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class UploadResponse(_message.Message):
-    __slots__ = ("pages_embedded", "pages", "done", "unchanged")
+    __slots__ = ("pages_embedded", "pages", "done", "unchanged", "pages_reused")
     PAGES_EMBEDDED_FIELD_NUMBER: _ClassVar[int]
     PAGES_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
     UNCHANGED_FIELD_NUMBER: _ClassVar[int]
+    PAGES_REUSED_FIELD_NUMBER: _ClassVar[int]
     pages_embedded: int
     pages: int
     done: Document
     unchanged: bool
-    def __init__(self, pages_embedded: _Optional[int] = ..., pages: _Optional[int] = ..., done: _Optional[_Union[Document, _Mapping]] = ..., unchanged: bool = ...) -> None: ...
+    pages_reused: int
+    def __init__(self, pages_embedded: _Optional[int] = ..., pages: _Optional[int] = ..., done: _Optional[_Union[Document, _Mapping]] = ..., unchanged: bool = ..., pages_reused: _Optional[int] = ...) -> None: ...
 
 class PutVectorsHeader(_message.Message):
     __slots__ = ("target", "pages")
@@ -183,6 +265,18 @@ class PutVectorsRequest(_message.Message):
     def __init__(self, header: _Optional[_Union[PutVectorsHeader, _Mapping]] = ..., pages: _Optional[_Iterable[_Union[_common_pb2.Vectors, _Mapping]]] = ...) -> None: ...
 
 class PutVectorsResponse(_message.Message):
+    __slots__ = ("document",)
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    document: Document
+    def __init__(self, document: _Optional[_Union[Document, _Mapping]] = ...) -> None: ...
+
+class UpdateDocumentRequest(_message.Message):
+    __slots__ = ("target",)
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    target: Target
+    def __init__(self, target: _Optional[_Union[Target, _Mapping]] = ...) -> None: ...
+
+class UpdateDocumentResponse(_message.Message):
     __slots__ = ("document",)
     DOCUMENT_FIELD_NUMBER: _ClassVar[int]
     document: Document
@@ -221,14 +315,18 @@ class GetPageResponse(_message.Message):
     def __init__(self, text: _Optional[str] = ..., embedding: _Optional[_Union[_common_pb2.Embedding, _Mapping]] = ...) -> None: ...
 
 class ListDocumentsRequest(_message.Message):
-    __slots__ = ("collection", "page_size", "page_token")
+    __slots__ = ("collection", "page_size", "page_token", "prefix", "where")
     COLLECTION_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
     collection: str
     page_size: int
     page_token: str
-    def __init__(self, collection: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    prefix: str
+    where: str
+    def __init__(self, collection: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., prefix: _Optional[str] = ..., where: _Optional[str] = ...) -> None: ...
 
 class ListDocumentsResponse(_message.Message):
     __slots__ = ("documents", "next_page_token")
@@ -286,12 +384,74 @@ class OptimizeResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class CheckRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Damage(_message.Message):
+    __slots__ = ("file", "problem", "collection", "document")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    problem: str
+    collection: str
+    document: str
+    def __init__(self, file: _Optional[str] = ..., problem: _Optional[str] = ..., collection: _Optional[str] = ..., document: _Optional[str] = ...) -> None: ...
+
+class CheckResponse(_message.Message):
+    __slots__ = ("damage", "documents", "pages")
+    DAMAGE_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
+    PAGES_FIELD_NUMBER: _ClassVar[int]
+    damage: _containers.RepeatedCompositeFieldContainer[Damage]
+    documents: int
+    pages: int
+    def __init__(self, damage: _Optional[_Iterable[_Union[Damage, _Mapping]]] = ..., documents: _Optional[int] = ..., pages: _Optional[int] = ...) -> None: ...
+
+class BackupRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class BackupResponse(_message.Message):
+    __slots__ = ("file", "chunk", "total_bytes")
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    chunk: bytes
+    total_bytes: int
+    def __init__(self, file: _Optional[str] = ..., chunk: _Optional[bytes] = ..., total_bytes: _Optional[int] = ...) -> None: ...
+
+class ReindexRequest(_message.Message):
+    __slots__ = ("collection", "model", "layout", "switch")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    SWITCH_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    model: str
+    layout: Layout
+    switch: bool
+    def __init__(self, collection: _Optional[str] = ..., model: _Optional[str] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., switch: bool = ...) -> None: ...
+
+class ReindexResponse(_message.Message):
+    __slots__ = ("pages_done", "pages", "model")
+    PAGES_DONE_FIELD_NUMBER: _ClassVar[int]
+    PAGES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    pages_done: int
+    pages: int
+    model: str
+    def __init__(self, pages_done: _Optional[int] = ..., pages: _Optional[int] = ..., model: _Optional[str] = ...) -> None: ...
+
 class StatusRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class Collection(_message.Message):
-    __slots__ = ("name", "model", "fingerprint", "width", "documents", "pages", "vector_bytes")
+    __slots__ = ("name", "model", "fingerprint", "width", "documents", "pages", "vector_bytes", "layout", "recall", "audited_queries", "caution")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
@@ -299,6 +459,10 @@ class Collection(_message.Message):
     DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
     PAGES_FIELD_NUMBER: _ClassVar[int]
     VECTOR_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    AUDITED_QUERIES_FIELD_NUMBER: _ClassVar[int]
+    CAUTION_FIELD_NUMBER: _ClassVar[int]
     name: str
     model: str
     fingerprint: str
@@ -306,7 +470,11 @@ class Collection(_message.Message):
     documents: int
     pages: int
     vector_bytes: int
-    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., fingerprint: _Optional[str] = ..., width: _Optional[int] = ..., documents: _Optional[int] = ..., pages: _Optional[int] = ..., vector_bytes: _Optional[int] = ...) -> None: ...
+    layout: Layout
+    recall: float
+    audited_queries: int
+    caution: int
+    def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ..., fingerprint: _Optional[str] = ..., width: _Optional[int] = ..., documents: _Optional[int] = ..., pages: _Optional[int] = ..., vector_bytes: _Optional[int] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., recall: _Optional[float] = ..., audited_queries: _Optional[int] = ..., caution: _Optional[int] = ...) -> None: ...
 
 class Endpoint(_message.Message):
     __slots__ = ("address", "state", "model", "share", "inputs_per_second", "inputs", "last_error")

@@ -31,7 +31,11 @@ class GatewayServiceStub(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+
+    A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
+    list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
+    with every read. For any other key it can only narrow what the key may read.
     """
 
     def __init__(self, channel):
@@ -59,6 +63,11 @@ class GatewayServiceStub(object):
                 '/pagelens.v1.GatewayService/PutVectors',
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.PutVectorsRequest.SerializeToString,
                 response_deserializer=pagelens_dot_v1_dot_gateway__pb2.PutVectorsResponse.FromString,
+                _registered_method=True)
+        self.UpdateDocument = channel.unary_unary(
+                '/pagelens.v1.GatewayService/UpdateDocument',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentResponse.FromString,
                 _registered_method=True)
         self.GetDocument = channel.unary_unary(
                 '/pagelens.v1.GatewayService/GetDocument',
@@ -95,6 +104,21 @@ class GatewayServiceStub(object):
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.OptimizeRequest.SerializeToString,
                 response_deserializer=pagelens_dot_v1_dot_gateway__pb2.OptimizeResponse.FromString,
                 _registered_method=True)
+        self.Check = channel.unary_unary(
+                '/pagelens.v1.GatewayService/Check',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.CheckRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.CheckResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/pagelens.v1.GatewayService/Backup',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.BackupRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.BackupResponse.FromString,
+                _registered_method=True)
+        self.Reindex = channel.unary_stream(
+                '/pagelens.v1.GatewayService/Reindex',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.ReindexRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.ReindexResponse.FromString,
+                _registered_method=True)
         self.Status = channel.unary_unary(
                 '/pagelens.v1.GatewayService/Status',
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.StatusRequest.SerializeToString,
@@ -108,11 +132,15 @@ class GatewayServiceServicer(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+
+    A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
+    list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
+    with every read. For any other key it can only narrow what the key may read.
     """
 
     def Search(self, request, context):
-        """Ranks pages by MaxSim. Fails with NOT_FOUND, MODEL_MISMATCH, UNSUPPORTED, BUSY or NO_EMBEDDER.
+        """Ranks pages. Fails with NOT_FOUND, MODEL_MISMATCH, UNSUPPORTED, BUSY or NO_EMBEDDER.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -140,6 +168,13 @@ class GatewayServiceServicer(object):
     def PutVectors(self, request_iterator, context):
         """Stores the caller's own vectors as one document: send a header, then the pages in order.
         Whole or not at all, and safe to repeat. Fails with MODEL_MISMATCH, VERSION_CONFLICT or STORAGE.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateDocument(self, request, context):
+        """Changes a document's metadata or readers alone. Fails with NOT_FOUND or VERSION_CONFLICT.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -194,8 +229,33 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Check(self, request, context):
+        """Reads everything stored and compares it with its checksums. Needs the admin role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Streams a consistent copy of the data folder while it goes on serving. Needs the admin role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Reindex(self, request, context):
+        """Embeds a collection again, from the gateway's copies of its files, into "NAME~standby".
+
+        The standby can be searched but not written, and a repeated call goes on where the last ended.
+        With `switch`, the two then change places in one step, so a second such call rolls back.
+        Needs the admin role. Fails as Upload does, or with NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Status(self, request, context):
-        """The collections, and the state of each embedder.
+        """The collections and, for the admin role, the state of each embedder.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -223,6 +283,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.PutVectors,
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.PutVectorsRequest.FromString,
                     response_serializer=pagelens_dot_v1_dot_gateway__pb2.PutVectorsResponse.SerializeToString,
+            ),
+            'UpdateDocument': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateDocument,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentResponse.SerializeToString,
             ),
             'GetDocument': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDocument,
@@ -259,6 +324,21 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.OptimizeRequest.FromString,
                     response_serializer=pagelens_dot_v1_dot_gateway__pb2.OptimizeResponse.SerializeToString,
             ),
+            'Check': grpc.unary_unary_rpc_method_handler(
+                    servicer.Check,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.CheckRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.CheckResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.BackupRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.BackupResponse.SerializeToString,
+            ),
+            'Reindex': grpc.unary_stream_rpc_method_handler(
+                    servicer.Reindex,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.ReindexRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.ReindexResponse.SerializeToString,
+            ),
             'Status': grpc.unary_unary_rpc_method_handler(
                     servicer.Status,
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.StatusRequest.FromString,
@@ -278,7 +358,11 @@ class GatewayService(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+
+    A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
+    list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
+    with every read. For any other key it can only narrow what the key may read.
     """
 
     @staticmethod
@@ -379,6 +463,33 @@ class GatewayService(object):
             '/pagelens.v1.GatewayService/PutVectors',
             pagelens_dot_v1_dot_gateway__pb2.PutVectorsRequest.SerializeToString,
             pagelens_dot_v1_dot_gateway__pb2.PutVectorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateDocument(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/UpdateDocument',
+            pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.UpdateDocumentResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -568,6 +679,87 @@ class GatewayService(object):
             '/pagelens.v1.GatewayService/Optimize',
             pagelens_dot_v1_dot_gateway__pb2.OptimizeRequest.SerializeToString,
             pagelens_dot_v1_dot_gateway__pb2.OptimizeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Check(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/Check',
+            pagelens_dot_v1_dot_gateway__pb2.CheckRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.CheckResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/Backup',
+            pagelens_dot_v1_dot_gateway__pb2.BackupRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reindex(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/Reindex',
+            pagelens_dot_v1_dot_gateway__pb2.ReindexRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.ReindexResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from pagelens_embedder import colbert
-from pagelens_embedder.colbert.checkpoint import DEFAULT_MODEL
+from pagelens_embedder.colbert import DEFAULT_MODEL
 from pagelens_embedder.colbert.gpu import TorchEncoder
 from pagelens_embedder.colbert.text_model import TextModel
 from pagelens_proto.errors import InvalidInput

@@ -7,12 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pagelens_gateway.index import kernel
-from pagelens_gateway.index.encoding import Pages, decode, encode, padded
-from pagelens_gateway.index.scoring import Scorer, round_query
+from pagelens_gateway.index import scoring
+from pagelens_gateway.index.codebook import train
+from pagelens_gateway.index.encoding import Pages, decode, encode
+from pagelens_gateway.index.kernels import estimates
+from pagelens_gateway.index.kernels.paths import PATH, PATHS
+from pagelens_gateway.index.queries import Query
+from pagelens_gateway.index.threads import Threads
 from tests.support.samples import maxsim, unit_vectors
 
-SCORER = Scorer(2)
+THREADS = Threads(2)
 
 # The extremes are what overflow a narrow sum: every byte at its limit, and the query in line with the page.
 KINDS = {
@@ -26,24 +30,29 @@ KINDS = {
 }
 
 
-def stored(pages):
-    encoded = [encode(page.astype(np.float32)) for page in pages]
+def best_of(pages, query, k):
+    return scoring.exact(THREADS, pages, Query(query, pages.code_norm), k)
+
+
+def stored(pages, bits=False):
+    encoded = [encode(page.astype(np.float32), bits) for page in pages]
     buffers = [np.frombuffer(one.data, np.uint8) for one in encoded]
     mapped = Pages(
         np.array([buffer.ctypes.data for buffer in buffers], np.int64),
         np.array([one.rows for one in encoded], np.int64),
         max(one.norm for one in encoded),
         max(one.code_norm for one in encoded),
+        bits,
     )
-    return mapped, [decode(one.data, one.rows, pages[0].shape[1]) for one in encoded], buffers
+    return mapped, [decode(one.data, one.rows, pages[0].shape[1], bits) for one in encoded], buffers
 
 
 def test_the_path_is_the_one_asked_for():
-    assert kernel.PATH.name == os.environ.get("PAGELENS_TEST_PATH", kernel.PATH.name)
-    assert SCORER.path in [path.name for path in kernel.PATHS]
+    assert PATH.name == os.environ.get("PAGELENS_TEST_PATH", PATH.name)
+    assert PATH in PATHS
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(
     seed=st.integers(0, 2**32),
     width=st.sampled_from([1, 3, 4, 7, 64, 128, 130, 320, 4096]),
@@ -52,19 +61,20 @@ def test_the_path_is_the_one_asked_for():
     page_kind=st.sampled_from(list(KINDS)),
     query_kind=st.sampled_from(list(KINDS)),
     k=st.integers(1, 4),
+    bits=st.booleans(),
 )
-def test_scores_match_numpy(seed, width, tokens, rows, page_kind, query_kind, k):
+def test_scores_match_numpy(seed, width, tokens, rows, page_kind, query_kind, k, bits):
     rng = np.random.default_rng(seed)
-    pages, values, _buffers = stored([KINDS[page_kind](rng, (count, width)) for count in rows])
+    pages, values, _buffers = stored([KINDS[page_kind](rng, (count, width)) for count in rows], bits)
     query = KINDS[query_kind](rng, (tokens, width)).astype(np.float32)
     tolerance = 3e-5 * pages.norm * np.linalg.norm(query, axis=1).sum() + 1e-30
 
-    rounded = query - round_query(padded(query), pages.code_norm)[3][:, :width]
-    rough, _ = SCORER.scan(pages, padded(query))
+    rounded = query - Query(query, pages.code_norm).rounded[3][:, :width]
+    rough = scoring.scan(THREADS, pages, Query(query, pages.code_norm))
     np.testing.assert_allclose(rough, [maxsim(rounded, page) for page in values], rtol=0, atol=tolerance)
 
     true = np.array([maxsim(query, page) for page in values])
-    best, scores = SCORER.best(pages, query, k)
+    best, scores = best_of(pages, query, k)
     np.testing.assert_allclose(scores, true[best], rtol=0, atol=tolerance)
     np.testing.assert_allclose(scores, np.sort(true)[::-1][:k], rtol=0, atol=tolerance)
 
@@ -75,17 +85,38 @@ def test_near_ties_come_in_true_order_on_all_threads(repeated):
     pages, values, _buffers = stored([base + 0.02 * unit_vectors(seed, 200) for seed in range(1, 400)])
     query = base[[0] * 32 if repeated else slice(32)] + unit_vectors(999, 1)
     true = np.array([maxsim(query, page) for page in values])
-    best, _ = SCORER.best(pages, query, 10)
+    best, _ = best_of(pages, query, 10)
     assert best.tolist() == np.argsort(-true)[:10].tolist()
 
 
 def test_a_page_of_only_negative_similarities_scores_below_zero():
     pages, _, _buffers = stored([-np.ones((3, 8)) * scale for scale in (3, 1, 2, 4, 5)])
-    best, scores = SCORER.best(pages, np.ones((2, 8), np.float32), 2)
+    best, scores = best_of(pages, np.ones((2, 8), np.float32), 2)
     assert best.tolist() == [1, 2]
     assert scores.tolist() == pytest.approx([-16, -32])
 
 
 def test_equal_scores_come_by_position():
     pages, _, _buffers = stored([unit_vectors(1, 9)] * 50)
-    assert SCORER.best(pages, unit_vectors(2, 5), 7)[0].tolist() == list(range(7))
+    assert best_of(pages, unit_vectors(2, 5), 7)[0].tolist() == list(range(7))
+
+
+@pytest.mark.parametrize(("bits", "tokens"), [(False, 7), (True, 45)])
+def test_records_and_estimates_match_numpy(bits, tokens):
+    pages, values, _buffers = stored([unit_vectors(seed, 50 + seed, 20) for seed in range(60)], bits)
+    training = train(pages, 24)
+    with pytest.raises(StopIteration) as finished:
+        while True:
+            next(training)
+    codebook = finished.value.value
+    records, begins, fits = codebook.code(pages)
+    assert fits.min() > 0.9  # there are more centroids than vectors
+
+    query = Query(unit_vectors(99, tokens, 20), max(pages.code_norm, codebook.code_norm))
+    table, step = codebook.table(query)
+    guesses = np.empty(len(pages), np.int32)
+    estimates.estimate(records.ctypes.data + 2 * begins, table, -1, np.zeros(1, np.int64), 7, guesses)
+    true = np.array([maxsim(query.vectors[:, :20], page) for page in values])
+    used = [records[begin + 1 : begin + 1 + 4 * records[begin]] // estimates.UNIT for begin in begins]
+    assert guesses.tolist() == [table[:, ids].max(axis=1).sum(dtype=int) for ids in used]
+    assert np.std(guesses * step - true) < 0.5 * np.std(true)

@@ -10,9 +10,10 @@ import pytest
 from llvmlite import binding, ir
 from numba.core.codegen import get_host_cpu_features
 
-from pagelens_gateway.index import kernel
 from pagelens_gateway.index.encoding import decode, encode
-from pagelens_gateway.index.scoring import round_query
+from pagelens_gateway.index.kernels.paths import PATHS
+from pagelens_gateway.index.kernels.tiles import emit_block
+from pagelens_gateway.index.queries import round_query
 from tests.gateway.index.test_kernel import KINDS
 from tests.support.processes import ROOT, environment
 
@@ -36,8 +37,12 @@ def test_path_matches_numpy(name):
 
 
 def test_compiled_code_is_cached_on_disk():
-    code = "from pagelens_gateway.index import kernel as k; print(k.scan.stats.cache_hits.total())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "1"
+    code = (
+        "from tests.gateway.index.test_kernel import *; from pagelens_gateway.index.kernels.maxsim import scan;"
+        "test_equal_scores_come_by_position(); print(scan.stats.cache_hits.total())"
+    )
+    hits = [subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip() for _ in range(2)]
+    assert hits[1] == "1"
 
 
 # Calls `score`, writes `best` to standard output, and exits.
@@ -59,7 +64,7 @@ def arm_object(path, buffers, rows, groups):
         addresses.append(builder.ptrtoint(variable, i64))
     page, query, start, best = addresses
     scales = builder.add(page, i64(rows * groups * 4))
-    kernel.emit_block(builder, path, 2, False, (page, scales, i64(rows), i64(groups), query, start, best))
+    emit_block(builder, path, 2, "maxima", (page, scales, i64(rows), i64(groups), query, start, best, i64(0)))
     builder.ret_void()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -74,13 +79,13 @@ def arm_object(path, buffers, rows, groups):
 )
 @pytest.mark.parametrize("kind", ["normal", "signs", "all low"])
 def test_arm_inner_loop_matches_numpy_under_emulation(kind, tmp_path):
-    path, rng = next(path for path in kernel.PATHS if path.name == "arm-dotprod"), np.random.default_rng(0)
-    page, query = encode(KINDS[kind](rng, (21, 132)).astype("f4")), KINDS[kind](rng, (8, 132)).astype("f4")
+    path, rng = next(path for path in PATHS if path.name == "arm-dotprod"), np.random.default_rng(0)
+    page, query = encode(KINDS[kind](rng, (21, 136)).astype("f4")), KINDS[kind](rng, (8, 136)).astype("f4")
     packed, start, steps, lost = round_query(query, page.code_norm, path)
     lowest = np.full(8, -np.inf, "f4").tobytes()
     buffers = {"page": page.data, "query": packed.tobytes(), "start": start.tobytes(), "best": lowest}
-    (tmp_path / "score.o").write_bytes(arm_object(path, buffers, 21, 33))
+    (tmp_path / "score.o").write_bytes(arm_object(path, buffers, 21, 34))
     subprocess.run(["aarch64-linux-gnu-as", "-o", "start.o"], input=ARM_START.encode(), cwd=tmp_path, check=True)
     subprocess.run(["aarch64-linux-gnu-ld", "start.o", "score.o", "-o", "program"], cwd=tmp_path, check=True)
     best = np.frombuffer(subprocess.check_output(["qemu-aarch64", "-cpu", "max", tmp_path / "program"]), "f4")
-    np.testing.assert_allclose(best * steps, (decode(page.data, 21, 132) @ (query - lost).T).max(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(best * steps, (decode(page.data, 21, 136) @ (query - lost).T).max(axis=0), rtol=1e-4)

@@ -1,9 +1,10 @@
-import sqlite3
 import tempfile
 import threading
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import apsw
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,18 +12,18 @@ from hypothesis import strategies as st
 
 from pagelens_gateway.index.local import draft as draft_module
 from pagelens_gateway.index.local.store import LocalStore
-from pagelens_gateway.index.store import Binding, Page, Search
+from pagelens_gateway.index.store import EVERYTHING, Binding, Page, Search
 from pagelens_proto.errors import Conflict, InvalidInput, NotFound, SetupError, StorageError
 from pagelens_proto.v1.common_pb2 import Grid
 from pagelens_proto.vectors import Embedding
 from tests.support.samples import maxsim, unit_vectors
-from tests.support.stores import find, page, put, target
+from tests.support.stores import ALL, find, page, put, target
 
 A, B, C = (unit_vectors(seed, 20) for seed in range(3))
 
 
 def names(store):
-    return [one.document for one in store.documents("c", "", 1000)]
+    return [one.document for one in store.documents(ALL, "", 1000)]
 
 
 @settings(max_examples=40)
@@ -44,14 +45,14 @@ def test_any_history_agrees_with_brute_force(steps, seed):
                 put(store, name, pages, metadata={"step": version})
                 expected[name] = (pages, version)
             elif action == "delete":
-                assert store.delete("c", name) == (expected.pop(name, None) is not None)
+                assert store.delete("c", name, EVERYTHING) == (expected.pop(name, None) is not None)
             elif action == "optimize":
                 store.optimize("c")
             else:
                 store.close()
                 store = LocalStore(Path(folder), 2, segment_bytes=20_000)
             query, only = unit_vectors(version, 6), [name, "doc-1"] * (version % 2)
-            matches = store.search(Search("c", query, 100, documents=only))
+            matches = store.search(Search(replace(ALL, documents=tuple(only)), 100, query))
             assert {(one.document, one.page): one.score for one in matches} == pytest.approx(
                 {
                     (name, number): maxsim(query, vectors)
@@ -73,10 +74,10 @@ def test_a_draft_is_unseen_until_its_commit_and_gone_after_a_restart(open_store,
     monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
     store = open_store()
     put(store, "doc", [A])
-    draft = store.put(target("doc"), Binding(128))
+    draft = store.put(target("doc"), Binding(128), EVERYTHING)
     draft.add([page(2, C), page(1, B)])
     assert find(store, B) == [("doc", 1)]
-    assert store.get("c", "doc").pages == 1
+    assert store.get("c", "doc", EVERYTHING)[0].pages == 1
     store = open_store()
     store.optimize("c")
     assert find(store, B) == [("doc", 1)]
@@ -86,11 +87,11 @@ def test_a_draft_is_unseen_until_its_commit_and_gone_after_a_restart(open_store,
 def test_a_staged_draft_survives_compaction_and_being_overtaken(store, monkeypatch):
     monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
     put(store, "gone", [C, C])
-    with closing(store.put(target("slow"), Binding(128))) as draft:
+    with closing(store.put(target("slow"), Binding(128), EVERYTHING)) as draft:
         draft.add([page(1, A)])
         put(store, "quick", [B])
         assert find(store, B, 1) == [("quick", 1)]
-        store.delete("c", "gone")
+        store.delete("c", "gone", EVERYTHING)
         store.optimize("c")
         draft.commit()
     assert find(store, A) == [("slow", 1), ("quick", 1)]
@@ -110,7 +111,7 @@ def test_searches_see_one_whole_version_while_it_is_replaced_and_compacted(store
 
     def search():
         while not stop.is_set():
-            seen.append([one.metadata["pages"] for one in store.search(Search("c", A, 100))])
+            seen.append([one.metadata["pages"] for one in store.search(Search(ALL, 100, A))])
 
     threads = [threading.Thread(target=search) for _ in range(2)]
     for thread in threads:
@@ -128,7 +129,7 @@ def test_deleting_gives_the_space_back(store, tmp_path):
     for number in range(20):
         put(store, f"doc-{number}", [A, B])
     for number in range(1, 20):
-        store.delete("c", f"doc-{number}")
+        store.delete("c", f"doc-{number}", EVERYTHING)
     store.optimize("c")
     assert sum(path.stat().st_size for path in (tmp_path / "segments").iterdir()) < 4 * A.size
     assert store.delete_collection("c")
@@ -140,26 +141,26 @@ def test_a_copy_stays_until_its_last_document_goes(store, tmp_path):
     put(store, "two", [A], b"same", collection="other")
     put(store, "one", [A], b"new")
     assert sorted(path.read_bytes() for path in (tmp_path / "originals").iterdir()) == [b"new", b"same"]
-    store.delete("other", "two")
+    store.delete("other", "two", EVERYTHING)
     assert [path.read_bytes() for path in (tmp_path / "originals").iterdir()] == [b"new"]
 
 
 def test_a_page_comes_back_with_its_origins(store):
     origins, grid = np.array([[-1, -1], [0, 7], [70_000, 3]], np.int32), Grid(rows=3, columns=8, extent_x=1, extent_y=2)
-    with closing(store.put(target("doc"), Binding(128))) as draft:
+    with closing(store.put(target("doc"), Binding(128), EVERYTHING)) as draft:
         draft.add([Page(1, None), Page(2, Embedding(A[:3], origins, grid), "words", b"boxes")])
         assert draft.commit().empty_pages == [1]
-    stored = store.page("c", "doc", 2)
+    stored = store.page("c", "doc", 2, EVERYTHING)
     assert (stored.text, stored.boxes, stored.embedding.grid) == ("words", b"boxes", grid)
     np.testing.assert_array_equal(stored.embedding.origins, origins)
     np.testing.assert_allclose(stored.embedding.vectors, A[:3], atol=0.002)
     assert find(store, A) == [("doc", 2)]
     with pytest.raises(NotFound, match="pages 1 to 2"):
-        store.page("c", "doc", 3)
+        store.page("c", "doc", 3, EVERYTHING)
 
 
 def test_a_collection_takes_only_its_own_model(store):
-    first, second = (store.put(target(name), Binding(128, name, name)) for name in ("first", "second"))
+    first, second = (store.put(target(name), Binding(128, name, name), EVERYTHING) for name in ("first", "second"))
     for draft in (first, second):
         draft.add([page(1, A)])
     first.commit()
@@ -174,12 +175,12 @@ def test_a_collection_takes_only_its_own_model(store):
 
 def test_a_version_is_never_used_twice(store):
     first = put(store, "doc", [A], if_version=0).version
-    store.delete("c", "doc", first)
+    store.delete("c", "doc", EVERYTHING, first)
     with pytest.raises(Conflict, match="does not exist"):
         put(store, "doc", [A], if_version=first)
     assert put(store, "doc", [B]).version > first
     with pytest.raises(Conflict):
-        store.delete("c", "doc", first)
+        store.delete("c", "doc", EVERYTHING, first)
 
 
 def test_a_short_segment_is_an_error_and_not_a_crash(open_store, tmp_path):
@@ -200,7 +201,7 @@ def test_a_folder_of_someone_elses_files_is_left_alone(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     LocalStore(tmp_path, 1).close()
-    with closing(sqlite3.connect(tmp_path / "catalog.sqlite")) as db:
+    with closing(apsw.Connection(str(tmp_path / "catalog.sqlite"))) as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(SetupError, match=r"format 99.*upgrade"):
         LocalStore(tmp_path, 1)

@@ -1,122 +1,136 @@
 """The SQLite database whose commits are the store's only commit point."""
 
-import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from pagelens_gateway.index.store import storage_errors
-from pagelens_proto.errors import SetupError
+import apsw
+import numpy as np
+
+from pagelens_gateway.index.encoding import Integers
+from pagelens_proto.errors import SetupError, StorageError
 
 FORMAT = 1
+FILE = "catalog.sqlite"
+# A page's id is its document's, shifted by this, plus its number. So ids sort by document and then by page.
+PAGE_BITS = 20
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE collections (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    name TEXT NOT NULL UNIQUE,
-    width INTEGER NOT NULL,
-    model TEXT NOT NULL,
-    fingerprint TEXT NOT NULL,
-    epoch INTEGER NOT NULL DEFAULT 0,      -- counts the commits that change what a search sees
-    documents INTEGER NOT NULL DEFAULT 0,
-    pages INTEGER NOT NULL DEFAULT 0,
-    norm REAL NOT NULL DEFAULT 0,          -- bounds on every vector ever stored: see encoding.Encoded
-    code_norm REAL NOT NULL DEFAULT 0
-) STRICT;
-CREATE TABLE documents (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    collection INTEGER NOT NULL REFERENCES collections ON DELETE CASCADE,
-    name TEXT,                             -- NULL in a draft
-    version INTEGER NOT NULL DEFAULT 0,    -- the epoch of its last change
-    pages INTEGER NOT NULL DEFAULT 0,
-    empty_pages TEXT NOT NULL DEFAULT '[]',
-    metadata TEXT NOT NULL DEFAULT '{{}}',
-    sha256 TEXT NOT NULL DEFAULT '',
-    size INTEGER NOT NULL DEFAULT 0,
-    format TEXT NOT NULL DEFAULT '',
-    UNIQUE (collection, name)
-) STRICT;
-CREATE INDEX documents_by_sha256 ON documents (sha256) WHERE sha256 != '';
-CREATE TABLE segments (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    collection INTEGER NOT NULL REFERENCES collections ON DELETE CASCADE,
-    length INTEGER NOT NULL DEFAULT 0,     -- committed bytes
-    live INTEGER NOT NULL DEFAULT 0,       -- of those, the ones that a page still uses
-    sealed INTEGER NOT NULL DEFAULT 0
-) STRICT;
-CREATE TABLE pages (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
-    number INTEGER NOT NULL,
-    rows INTEGER NOT NULL,
-    segment INTEGER,                       -- NULL, as the next three are, where rows = 0
-    offset INTEGER,
-    length INTEGER,
-    crc32 INTEGER,
-    UNIQUE (document, number)
-) STRICT;
-CREATE INDEX pages_by_segment ON pages (segment, offset);
--- Apart from pages, so that reading every page's place does not read every page's text.
-CREATE TABLE contents (
-    page INTEGER PRIMARY KEY REFERENCES pages ON DELETE CASCADE,
-    text TEXT NOT NULL,
-    boxes BLOB NOT NULL,
-    grid BLOB,                             -- a Grid message
-    origins BLOB NOT NULL                  -- zlib of int32 (2, rows), each less the one before; or empty
-) STRICT;
-CREATE TRIGGER page_deleted AFTER DELETE ON pages BEGIN
-    UPDATE segments SET live = live - OLD.length WHERE id = OLD.segment;
-END;
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+Row = dict[str, Any]
+_DISK_ERRORS = (
+    apsw.IOError,
+    apsw.FullError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+    apsw.CantOpenError,
+    apsw.ReadOnlyError,
+)
+
+
+def page_ids(document: int) -> tuple[int, int]:
+    """The first and last that a document can have."""
+    return document << PAGE_BITS, (document + 1 << PAGE_BITS) - 1
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *_DISK_ERRORS) as error:
+        raise StorageError(f"the gateway's storage failed ({error}); check its disk and its free space") from error
+
+
+class Database(apsw.Connection):
+    """`run` gives tuples, and `rows` dictionaries. Each finishes its statement, which SQLite does only when read."""
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        return self.execute(sql, values).fetchall()
+
+    def value(self, sql: str, *values: Any) -> Any:
+        return next((row[0] for row in self.run(sql, *values)), None)
+
+    def rows(self, sql: str, *values: Any) -> list[Row]:
+        cursor, found, names = self.execute(sql, values), [], None
+        for row in cursor:
+            names = names or [name for name, _ in cursor.get_description()]
+            found.append(dict(zip(names, row, strict=True)))
+        return found
+
+    def integers(self, sql: str, *values: Any) -> Integers:
+        """A query's column `n`, which may hold several with commas. Read as one string, since rows are slow."""
+        return np.fromstring(self.value(f"SELECT group_concat(n) FROM ({sql})", *values) or "", np.int64, sep=",")
+
+    def row(self, sql: str, *values: Any) -> Row | None:
+        return next(iter(self.rows(sql, *values)), None)
+
+    def end(self) -> None:
+        if self.in_transaction:
+            self.execute("ROLLBACK")
 
 
 class Catalog:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._idle: list[sqlite3.Connection] = []
+        self._idle: list[Database] = []
         # Held across a commit and whatever must follow it before the next one.
         self.write_lock = threading.RLock()
         self._writer = self._connect()
-        found = self._writer.execute("PRAGMA user_version").fetchone()[0]
-        if found > FORMAT:
+        if (found := self._writer.value("PRAGMA user_version")) > FORMAT:
             raise SetupError(f"{path.parent} has format {found}, and this version reads {FORMAT}; upgrade pagelens")
-        self._writer.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
-            "PRAGMA secure_delete = ON;"
-        )
+        for setting in (
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            "fullfsync = ON",
+            "foreign_keys = ON",
+            "secure_delete = ON",
+        ):
+            self._writer.run(f"PRAGMA {setting}")
         if found == 0:
-            self._writer.executescript(_SCHEMA)
+            with self.writing() as db:
+                db.run(Path(__file__).with_name("schema.sql").read_text())
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False, timeout=30)
-        connection.row_factory = sqlite3.Row
+    def _connect(self) -> Database:
+        connection = Database(str(self._path))
+        connection.set_busy_timeout(30_000)
         return connection
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self) -> Iterator[Database]:
         """One consistent view, fixed by the first statement. It never waits for the writer."""
         with storage_errors():
             try:
-                connection = self._idle.pop()
+                db = self._idle.pop()
             except IndexError:
-                connection = self._connect()
-            connection.execute("BEGIN")
+                db = self._connect()
+            db.execute("BEGIN")
             try:
-                yield connection
+                yield db
             finally:
-                connection.rollback()
-                self._idle.append(connection)
+                db.end()
+                self._idle.append(db)
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def writing(self) -> Iterator[Database]:
         """One transaction, durable on a clean exit and undone on any other."""
-        with self.write_lock, storage_errors(), self._writer:
+        with self.write_lock, storage_errors():
             self._writer.execute("BEGIN IMMEDIATE")
-            yield self._writer
+            try:
+                yield self._writer
+                self._writer.execute("COMMIT")
+            finally:
+                self._writer.end()
+
+    def empty_log(self) -> bool:
+        """Deleted text stays in the write-ahead log until this succeeds, which a long reader can put off."""
+        with self.write_lock, storage_errors(), suppress(apsw.BusyError):
+            self._writer.set_busy_timeout(50)
+            try:
+                self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                return True
+            finally:
+                self._writer.set_busy_timeout(30_000)
+        return False
 
     def close(self) -> None:
         with self.write_lock:

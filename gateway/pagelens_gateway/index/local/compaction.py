@@ -1,38 +1,69 @@
-"""Giving back the space of deleted pages, in steps short enough that other writes go on between them."""
+"""Giving back the space of deleted pages and abandoned drafts, in steps that let other writes in between."""
 
-from pagelens_gateway.index.local.writer import Writer
+import time
+from collections.abc import Iterator
 
+from pagelens_gateway.index.local import staging
+from pagelens_gateway.index.local.files import Files
+
+DRAFT_SECONDS = 24 * 3600
 # A segment is rewritten once this much of it is dead, so a byte deleted costs at most two bytes copied.
 _DEAD_SHARE = 1 / 3
-_STEP_BYTES = 16 * 2**20
+_STEP_BYTES = 8 * 2**20
 
 
-def compact_step(writer: Writer) -> bool:
-    """Move some pages out of a wasteful segment, and delete it once it is empty. False if there is none."""
-    with writer.catalog.write_lock:
-        with writer.catalog.writing() as db:
-            sql = "SELECT id, collection FROM segments WHERE length - live >= ? * length ORDER BY id LIMIT 1"
-            if (found := db.execute(sql, (_DEAD_SHARE,)).fetchone()) is None:
+def expire_drafts(files: Files) -> None:
+    """Those of a caller's own vectors go at once, since nothing can reuse them."""
+    with files.catalog.writing() as db:
+        expired = db.integers(
+            "SELECT d.id AS n FROM documents d INDEXED BY drafts JOIN collections c ON c.id = d.collection"
+            " WHERE draft_of IS NOT NULL AND (staged < ? OR fingerprint = '')",
+            time.time() - DRAFT_SECONDS,
+        )
+        for draft in set(expired.tolist()) - files.open_drafts:
+            staging.remove_documents(db, "id = ?", draft)
+            files.deleted_text = True
+        unused = db.run(
+            "SELECT id FROM collections c WHERE epoch = 0"
+            " AND NOT EXISTS (SELECT 1 FROM documents WHERE collection = c.id)"
+        )
+        for (collection,) in unused:
+            staging.remove_collection(db, collection)
+    if unused:
+        files.sweep()
+
+
+def compact(files: Files) -> Iterator[None]:
+    with files.catalog.reading() as db:
+        wasteful = db.run("SELECT id FROM segments WHERE length - live >= ? * length ORDER BY id", _DEAD_SHARE)
+    for (segment,) in wasteful:
+        while _move_some(files, segment):
+            yield
+
+
+def _move_some(files: Files, segment: int) -> bool:
+    """Move pages out of a segment, and delete it once it is empty. False when nothing is left to do."""
+    with files.catalog.write_lock:
+        with files.catalog.writing() as db:
+            found = db.row("SELECT * FROM segments WHERE id = ?", segment)
+            # One that has lost pages must go on failing searches, until those pages are replaced.
+            if found is None or (found["live"] and not files.segments.whole(segment, found["length"])):
                 return False
-            segment, collection = found
-            db.execute("UPDATE segments SET sealed = 1 WHERE id = ?", (segment,))
+            db.run("UPDATE segments SET sealed = 1 WHERE id = ?", segment)
             ids, pages, size = [], [], 0
-            cursor = db.execute("SELECT id, offset, length FROM pages WHERE segment = ? ORDER BY offset", (segment,))
-            while size < _STEP_BYTES and (page := cursor.fetchone()):
-                ids.append(page["id"])
-                # Damage is copied as it is, beside the checksum that will show it.
-                pages.append(writer.segments.read(segment, page["offset"], page["length"]).ljust(page["length"], b"\0"))
-                size += page["length"]
-            cursor.close()
-            places = [(*place, page) for place, page in zip(writer.append(db, collection, pages), ids, strict=True)]
+            sql = "SELECT id, offset, length FROM pages WHERE segment = ? ORDER BY offset LIMIT 2000"
+            for page, offset, length in db.run(sql, segment):
+                if size < _STEP_BYTES:
+                    ids.append(page)
+                    pages.append(files.segments.read(segment, offset, length))  # a flipped bit keeps its checksum
+                    size += length
+            appended = staging.append(files, db, found["collection"], pages)
+            places = [(*place, page) for place, page in zip(appended, ids, strict=True)]
             db.executemany("UPDATE pages SET segment = ?, offset = ? WHERE id = ?", places)
-            db.execute("UPDATE segments SET live = live - ? WHERE id = ?", (size, segment))
-            emptied = db.execute("DELETE FROM segments WHERE id = ? AND live = 0", (segment,)).rowcount
-        with writer.updating_table(collection) as (db, table):
-            if table:
-                table.move(db, places)
-                if emptied:
-                    table.forget(segment)
-            if emptied:
-                writer.segments.path(segment).unlink(missing_ok=True)
-    return True
+            db.run("UPDATE segments SET live = live - ? WHERE id = ?", size, segment)
+            emptied = db.value("DELETE FROM segments WHERE id = ? AND live = 0 RETURNING id", segment)
+        with files.following() as db:
+            if table := files.tables.get(found["collection"]):
+                table.move(db, places, emptied)
+        files.sweep([files.segments.path(segment)])
+    return not emptied

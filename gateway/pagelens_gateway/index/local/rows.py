@@ -1,39 +1,34 @@
-"""Reading the catalog's rows, and turning them into the store's types."""
+"""Finding the catalog's rows, and turning them into the store's types."""
 
 import json
 import zlib
-from sqlite3 import Connection, Row
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pagelens_gateway.index.local.catalog import Database, Row
 from pagelens_gateway.index.store import Binding, no_collection
-from pagelens_proto.errors import Conflict, NotFound
-from pagelens_proto.metadata import pack_metadata, unpack_metadata
+from pagelens_proto.errors import Conflict
+from pagelens_proto.metadata import pack_metadata
 from pagelens_proto.v1 import gateway_pb2
 
-
-def find_collection(db: Connection, name: str) -> Row | None:
-    row: Row | None = db.execute("SELECT * FROM collections WHERE name = ?", (name,)).fetchone()
-    return row
+DOCUMENTS = "SELECT d.*, a.readers FROM documents d JOIN audiences a ON a.id = d.audience"
 
 
-def need_collection(db: Connection, name: str) -> Row:
+def find_collection(db: Database, name: str, unlisted: bool = False) -> Row | None:
+    return db.row("SELECT * FROM collections WHERE name = ? AND (epoch OR ?)", name, unlisted)
+
+
+def need_collection(db: Database, name: str) -> Row:
     if (row := find_collection(db, name)) is None:
         raise no_collection(name)
     return row
 
 
-def find_document(db: Connection, collection: str, name: str) -> Row | None:
-    sql = "SELECT d.* FROM documents d JOIN collections c ON c.id = d.collection WHERE c.name = ? AND d.name = ?"
-    row: Row | None = db.execute(sql, (collection, name)).fetchone()
-    return row
-
-
-def need_document(db: Connection, collection: str, name: str) -> Row:
-    if (row := find_document(db, collection, name)) is None:
-        raise NotFound(f"there is no document {name!r} in collection {collection!r}; list them to see their ids")
-    return row
+def find_document(db: Database, collection: str, name: str) -> Row | None:
+    """Whoever may read it: see Audiences.find."""
+    sql = f"{DOCUMENTS} WHERE d.collection = (SELECT id FROM collections WHERE name = ?) AND d.name = ?"
+    return db.row(sql, collection, name)
 
 
 def check_version(found: Row | None, name: str, wanted: int | None) -> None:
@@ -47,31 +42,16 @@ def wanted_version(target: gateway_pb2.Target) -> int | None:
     return target.if_version if target.HasField("if_version") else None
 
 
-def next_epoch(db: Connection, collection: int, documents: int = 0, pages: int = 0) -> int:
-    sql = "UPDATE collections SET epoch = epoch + 1, documents = documents + ?, pages = pages + ? WHERE id = ?"
-    epoch: int = db.execute(sql + " RETURNING epoch", (documents, pages, collection)).fetchall()[0][0]
-    return epoch
-
-
 def to_binding(row: Row) -> Binding:
-    return Binding(row["width"], row["model"], row["fingerprint"])
-
-
-def metadata_after(target: gateway_pb2.Target, old: Row | None) -> str:
-    if old and not target.HasField("metadata"):
-        return str(old["metadata"])
-    return json.dumps(unpack_metadata(target.metadata), ensure_ascii=False)
+    return Binding(row["width"], row["model"], row["fingerprint"], bool(row["visual"]), bool(row["bits"]), row["pool"])
 
 
 def to_document(row: Row) -> gateway_pb2.Document:
     return gateway_pb2.Document(
         document=row["name"],
-        pages=row["pages"],
-        version=row["version"],
-        sha256=row["sha256"],
-        size=row["size"],
+        **{name: row[name] for name in ("pages", "version", "sha256", "size")},
+        **{name: json.loads(row[name]) for name in ("empty_pages", "readers", "notes") if row[name] != "[]"},
         metadata=pack_metadata(json.loads(row["metadata"])),
-        empty_pages=json.loads(row["empty_pages"]),
     )
 
 

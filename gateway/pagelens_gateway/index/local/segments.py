@@ -8,10 +8,11 @@ import ctypes
 import mmap
 import os
 import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from pagelens_gateway.index.local import disk
+from pagelens_proto import disk
 from pagelens_proto.errors import StorageError
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -28,6 +29,7 @@ class Mapping:
     """
 
     def __init__(self, path: Path, length: int) -> None:
+        self.length = length
         with path.open("rb") as file:
             self.address: int = _libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
         if self.address == -1:
@@ -54,16 +56,15 @@ class Segments:
             disk.sync(self._folder)
 
     def read(self, segment: int, offset: int, length: int) -> bytes:
-        with self.path(segment).open("rb") as file:
+        """Fewer bytes, if the file has lost them."""
+        with suppress(FileNotFoundError), self.path(segment).open("rb", buffering=0) as file:
             return os.pread(file.fileno(), length, offset)
+        return b""
 
     def map(self, segment: int, committed: int) -> Mapping:
-        path = self.path(segment)
-        if not path.exists() or path.stat().st_size < committed:
-            raise StorageError(f"{path} is missing or cut short; restore the data folder from a backup")
-        return Mapping(path, max(committed, self.capacity))
+        if not self.whole(segment, committed):
+            raise StorageError(f"{self.path(segment).name} is missing or cut short; run `pagelens check`")
+        return Mapping(self.path(segment), max(committed, self.capacity))
 
-    def keep_only(self, segments: Collection[int]) -> None:
-        for path in self._folder.glob("*.vectors"):
-            if int(path.stem) not in segments:
-                path.unlink()
+    def whole(self, segment: int, committed: int) -> bool:
+        return self.path(segment).exists() and self.path(segment).stat().st_size >= committed

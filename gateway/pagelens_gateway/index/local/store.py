@@ -1,178 +1,211 @@
-"""The local store's folder, its reads, and its searches."""
+"""The Store interface over a data folder."""
 
 import json
-import shutil
 import zlib
-from functools import cached_property, partial
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from sqlite3 import Connection, Row
-from typing import TYPE_CHECKING
+from typing import Any
 
-from pagelens_gateway.index.encoding import Pages, decode
-from pagelens_gateway.index.local import disk, rows
-from pagelens_gateway.index.local.catalog import Catalog
-from pagelens_gateway.index.local.compaction import compact_step
+from pagelens_gateway.index.encoding import decode
+from pagelens_gateway.index.local import care, keywords, rows, selections, writer
+from pagelens_gateway.index.local.audit import Audit
+from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, page_ids
 from pagelens_gateway.index.local.draft import LocalDraft
-from pagelens_gateway.index.local.segments import Segments
-from pagelens_gateway.index.local.table import PageTable, Snapshot
+from pagelens_gateway.index.local.files import Files
 from pagelens_gateway.index.local.upkeep import Upkeep
-from pagelens_gateway.index.local.writer import Writer
-from pagelens_gateway.index.store import Binding, Draft, Match, Page, Search, storage_errors
-from pagelens_proto.errors import InvalidInput, NotFound, SetupError, StorageError
+from pagelens_gateway.index.store import STANDBY, Binding, Draft, Match, Original, Page, Scope, Search, Selection
+from pagelens_gateway.index.threads import Threads
+from pagelens_proto.errors import NotFound, StorageError
 from pagelens_proto.v1 import common_pb2, gateway_pb2
 from pagelens_proto.vectors import Embedding
 
-if TYPE_CHECKING:
-    from pagelens_gateway.index.scoring import Scorer
-
 SEGMENT_BYTES = 256 * 2**20
-
-_MATCHES = """
-    SELECT d.name, p.number, c.text, d.metadata FROM json_each(?) wanted
-    CROSS JOIN pages p ON p.id = wanted.value JOIN documents d ON d.id = p.document JOIN contents c ON c.page = p.id
-    ORDER BY wanted.key
-"""
+# In a hybrid search, a page ranked lower than this by its words counts as having none of them.
+_KEYWORD_DEPTH = 1000
+_NUMBER = f"page & {(1 << PAGE_BITS) - 1}"
 
 
 class LocalStore:
     """The caller must hold the data folder's lock."""
 
     def __init__(self, folder: Path, threads: int, segment_bytes: int = SEGMENT_BYTES) -> None:
-        self._threads = threads
-        catalog = folder / "catalog.sqlite"
-        segments, originals, self.spool = parts = [folder / name for name in ("segments", "originals", "spool")]
-        # Files that the catalog does not name are deleted below, so they must be ours.
-        if not (catalog.exists() and catalog.stat().st_size) and any(part.exists() for part in parts):
-            message = f"{folder} has no {catalog.name}, yet is not new; restore that file, or name an empty folder"
-            raise SetupError(message)
-        with storage_errors():
-            catalog.touch(0o600)
-            self._catalog = Catalog(catalog)
-            shutil.rmtree(self.spool, ignore_errors=True)
-            for part in parts:
-                part.mkdir(0o700, exist_ok=True)
-            disk.sync(folder)
-            disk.sync(folder.resolve().parent)
-        self._segments = Segments(segments, segment_bytes)
-        self._writer = Writer(self._catalog, self._segments, originals)
-        self._writer.discard(None)
-        self._writer.sweep()
-        self._upkeep = Upkeep(partial(compact_step, self._writer))
-        self._upkeep.request()
-
-    @cached_property
-    def _scorer(self) -> "Scorer":
-        from pagelens_gateway.index.scoring import Scorer  # Numba is slow to import, and only searches need it
-
-        return Scorer(self._threads)
-
-    @property
-    def kernel(self) -> str:
-        return self._scorer.path
-
-    def warm(self) -> None:
-        _ = self._scorer
+        self._files, self._threads = Files(folder, segment_bytes), Threads(threads)
+        self._catalog, self._audiences, self.spool = self._files.catalog, self._files.audiences, self._files.spool
+        self._upkeep = Upkeep(self._files, self._threads)
+        self._audit = Audit(self._threads, self._measure_recall, self._set_caution)
 
     def close(self) -> None:
+        self._threads.closed.set()
+        self._audit.close()
         self._upkeep.close()
         self._catalog.close()
 
-    def collections(self) -> list[gateway_pb2.Collection]:
+    @property
+    def kernel(self) -> str:
+        from pagelens_gateway.index.kernels.paths import PATH
+
+        return PATH.name
+
+    def warm(self, collections: bool = True) -> None:
+        from pagelens_gateway.index.local import searching
+
+        searching.warm(self._files, self._threads, collections)
+
+    def collections(self, scopes: Mapping[str, Scope] | None = None) -> list[gateway_pb2.Collection]:
+        found = []
         with self._catalog.reading() as db:
-            found = db.execute(
-                "SELECT name, model, fingerprint, width, documents, pages,"
-                " (SELECT coalesce(sum(length), 0) FROM segments WHERE collection = c.id) AS vector_bytes"
-                " FROM collections c ORDER BY name"
-            )
-            return [gateway_pb2.Collection(**row) for row in found]
+            for row in db.rows("SELECT * FROM collections WHERE epoch ORDER BY name"):
+                if scopes is not None and row["name"] not in scopes:
+                    continue
+                fields = {name: row[name] for name in ("name", "model", "fingerprint", "width", "documents", "pages")}
+                one = gateway_pb2.Collection(**fields, layout=rows.to_binding(row).layout)
+                if scopes is None or scopes[one.name].groups is None:
+                    one.vector_bytes = int(
+                        db.value("SELECT total(length) FROM segments WHERE collection = ?", row["id"])
+                    )
+                    one.caution = row["caution"]
+                    if (record := self._audit.records.get(row["id"])) and (recall := record.recall) is not None:
+                        one.recall, one.audited_queries = recall, record.audited
+                else:
+                    sql, values = self._condition(db, Selection(one.name, scopes[one.name]))
+                    counts = f"SELECT count(*), coalesce(sum(pages), 0) FROM documents d WHERE {sql}"
+                    ((one.documents, one.pages),) = db.run(counts, *values)
+                found.append(one)
+        return found
 
     def binding(self, collection: str) -> Binding | None:
         with self._catalog.reading() as db:
             row = rows.find_collection(db, collection)
         return rows.to_binding(row) if row else None
 
-    def put(self, target: gateway_pb2.Target, binding: Binding) -> Draft:
+    def put(self, target: gateway_pb2.Target, binding: Binding, scope: Scope) -> Draft:
         (self.binding(target.collection) or binding).require(binding, target.collection)
         with self._catalog.reading() as db:
-            old = rows.find_document(db, target.collection, target.document)
-        rows.check_version(old, target.document, rows.wanted_version(target))
-        return LocalDraft(self._writer, target, binding, self._upkeep.request)
+            old = None if target.collection.endswith(STANDBY) else self._audiences.replaceable(db, target, scope)
+        return LocalDraft(self._files, writer.Write(target, binding, scope, old), self._upkeep.request)
 
-    def update(self, target: gateway_pb2.Target, sha256: str) -> gateway_pb2.Document | None:
-        return self._writer.update(target, sha256)
+    def update(self, target: gateway_pb2.Target, scope: Scope, sha256: str | None = None) -> gateway_pb2.Document:
+        return writer.update(self._files, target, scope, sha256)
 
-    def delete(self, collection: str, document: str, if_version: int | None = None) -> bool:
-        if deleted := self._writer.delete(collection, document, if_version):
-            self._upkeep.request()
+    def delete(self, collection: str, document: str, scope: Scope, if_version: int | None = None) -> bool:
+        deleted = writer.delete(self._files, collection, document, scope, if_version)
+        self._upkeep.request()
         return deleted
 
     def delete_collection(self, collection: str) -> bool:
-        return self._writer.delete_collection(collection)
+        deleted = writer.delete_collection(self._files, collection)
+        self._upkeep.finish()
+        return deleted
+
+    def switch(self, collection: str) -> bool:
+        return writer.switch(self._files, collection)
 
     def optimize(self, collection: str) -> None:
-        self._upkeep.request().result()
+        self._upkeep.finish()
 
-    def get(self, collection: str, document: str) -> gateway_pb2.Document:
+    def check(self) -> gateway_pb2.CheckResponse:
+        return care.check(self._files)
+
+    def backup(self) -> Generator[gateway_pb2.BackupResponse]:
+        return care.backup(self._files)
+
+    def get(self, collection: str, document: str, scope: Scope) -> tuple[gateway_pb2.Document, Original | None]:
         with self._catalog.reading() as db:
-            return rows.to_document(rows.need_document(db, collection, document))
+            row = self._audiences.need(db, collection, document, scope)
+        if not row["copy"]:
+            return rows.to_document(row), None
+        copy, ocr = self._files.originals / row["copy"], None if row["ocr"] is None else bool(row["ocr"])
+        return rows.to_document(row), Original(row["sha256"], row["size"], row["format"], copy, ocr)
 
-    def documents(self, collection: str, after: str, limit: int) -> list[gateway_pb2.Document]:
+    def documents(self, among: Selection, after: str, limit: int, prefix: str = "") -> list[gateway_pb2.Document]:
         with self._catalog.reading() as db:
-            sql = "SELECT * FROM documents WHERE collection = ? AND name > ? ORDER BY name LIMIT ?"
-            found = db.execute(sql, (rows.need_collection(db, collection)["id"], after, limit))
-            return [rows.to_document(row) for row in found]
+            sql, values = self._condition(db, among)
+            # No UTF-8 holds the byte FF, so that sorts after every id with the prefix.
+            bounds = "d.name >= ? AND d.name != ? AND d.name < ? || CAST(x'ff' AS TEXT) ORDER BY d.name LIMIT ?"
+            found = db.rows(
+                f"{rows.DOCUMENTS} WHERE {sql} AND {bounds}", *values, max(after, prefix), after, prefix, limit
+            )
+        return [rows.to_document(row) for row in found]
 
-    def page(self, collection: str, document: str, number: int) -> Page:
+    def lacking_in_standby(self, collection: str, after: str, limit: int) -> list[str]:
+        with self._catalog.reading() as db:
+            standby = rows.find_collection(db, collection + STANDBY) or {"id": 0}
+            found = db.run(
+                "SELECT name FROM documents d WHERE collection = ? AND name > ?"
+                " AND NOT EXISTS (SELECT 1 FROM documents WHERE collection = ? AND name = d.name)"
+                " ORDER BY name LIMIT ?",
+                *(rows.need_collection(db, collection)["id"], after, standby["id"], limit),
+            )
+        return [name for (name,) in found]
+
+    def page(self, collection: str, document: str, number: int, scope: Scope) -> Page:
         # Under the lock, so that compaction cannot delete the segment between the two reads.
         with self._catalog.write_lock, self._catalog.reading() as db:
-            found, width = rows.need_document(db, collection, document), rows.need_collection(db, collection)["width"]
-            sql = "SELECT * FROM pages JOIN contents ON page = id WHERE document = ? AND number = ?"
-            if (row := db.execute(sql, (found["id"], number)).fetchone()) is None:
+            found, owner = self._audiences.need(db, collection, document, scope), rows.need_collection(db, collection)
+            if not 1 <= number <= found["pages"]:
                 raise NotFound(f"{document!r} has pages 1 to {found['pages']}, and no page {number}")
-            if not row["rows"]:
-                return Page(number, None, row["text"], row["boxes"])
-            data = self._segments.read(row["segment"], row["offset"], row["length"])
-        if zlib.crc32(data) != row["crc32"]:
-            raise StorageError(
-                f"the vectors of page {number} of {document!r} are damaged; delete it and index it again"
+            (row,) = db.rows(
+                "SELECT * FROM pages JOIN contents ON page = id WHERE id = ?", page_ids(found["id"])[0] + number
             )
+            page = Page(number, None, row["text"], row["boxes"], row["digest"] or b"", row["note"])
+            if not row["rows"]:
+                return page
+            data = self._files.segments.read(row["segment"], row["offset"], row["length"])
+        if zlib.crc32(data) != row["crc32"]:
+            raise StorageError(f"the vectors of page {number} of {document!r} are damaged; run `pagelens check`")
         grid = common_pb2.Grid.FromString(row["grid"]) if row["grid"] else None
-        embedding = Embedding(decode(data, row["rows"], width), rows.unpack_origins(row["origins"], row["rows"]), grid)
-        return Page(number, embedding, row["text"], row["boxes"])
+        vectors = decode(data, row["rows"], owner["width"], bool(owner["bits"]))
+        origins = rows.unpack_origins(row["origins"], row["rows"])
+        return replace(page, embedding=Embedding(vectors, origins, grid, row["unknown"]))
 
     def search(self, search: Search) -> list[Match]:
-        with self._catalog.reading() as db:
-            collection, snapshot = self._pin(db, search.collection)
-            binding, width = rows.to_binding(collection), search.vectors.shape[1]
-            if search.fingerprint is not None:
-                binding.require(Binding(width, "another model", search.fingerprint), search.collection)
-            if width != binding.width:
-                message = f"the query has width {width}, and collection {search.collection!r} has {binding.width}"
-                raise InvalidInput(f"{message}; use vectors of the same model")
-            among = snapshot.positions(_document_ids(db, collection, search)) if search.documents else slice(None)
-            pages = (snapshot.addresses[among], snapshot.rows[among], collection["norm"], collection["code_norm"])
-            best, scores = self._scorer.best(Pages(*pages), search.vectors, search.k)
-            found = db.execute(_MATCHES, (json.dumps(snapshot.ids[among][best].tolist()),))
-            return [
-                Match(name, number, score, text, json.loads(metadata) if metadata != "{}" else {})
-                for (name, number, text, metadata), score in zip(found, scores.tolist(), strict=True)
-            ]
+        with self._threads.searching(), self._catalog.reading() as db:
+            if search.vectors is None:
+                bm25 = self._by_words(db, search, search.k)
+                return _matches(db, list(bm25), list(bm25.values()), [None] * len(bm25), search.neighbours)
+            from pagelens_gateway.index.local import searching  # Numba is slow to import, and only this needs it
 
-    def _pin(self, db: Connection, name: str) -> tuple[Row, Snapshot]:
-        """Fix the catalog view, and take the snapshot of the same epoch."""
-        collection = rows.need_collection(db, name)
-        table = self._writer.tables.get(collection["id"])
-        if table and (snapshot := table.snapshot()).epoch == collection["epoch"]:
-            return collection, snapshot
-        with self._catalog.write_lock:  # the first search, or a commit fell between the two
-            db.rollback()
-            db.execute("BEGIN")
-            collection = rows.need_collection(db, name)
-            if collection["id"] not in self._writer.tables:
-                self._writer.tables[collection["id"]] = PageTable(db, collection["id"], self._segments)
-            return collection, self._writer.tables[collection["id"]].snapshot()
+            found = searching.candidates(self._files, db, search)
+            fused = None if search.words is None else self._by_words(db, search, max(search.k, _KEYWORD_DEPTH))
+            ids, scores, maxsim = searching.rank(found, self._threads, search.k, fused)
+            if found.shortlisted:
+                self._audit.offer(search)
+            return _matches(db, ids.tolist(), scores.tolist(), maxsim.tolist(), search.neighbours)
+
+    def _by_words(self, db: Database, search: Search, limit: int) -> dict[int, float]:
+        collection = rows.need_collection(db, search.among.collection)
+        words = search.words if collection["fingerprint"] else ()
+        return keywords.best(db, collection["id"], words or (), self._condition(db, search.among), limit)
+
+    def _condition(self, db: Database, among: Selection) -> tuple[str, list[Any]]:
+        collection = rows.need_collection(db, among.collection)["id"]
+        return selections.condition(collection, among, self._audiences.within(db, among.scope))
+
+    def _measure_recall(self, search: Search) -> Generator[None, None, tuple[int, int, float] | None]:
+        from pagelens_gateway.index.local import searching
+
+        return searching.measure_recall(self._files, self._threads, search)
+
+    def _set_caution(self, collection: int, caution: int, missing: bool) -> None:
+        with self._catalog.writing() as db:
+            db.run("UPDATE collections SET caution = ? WHERE id = ?", caution, collection)
+        self._upkeep.request(collection if missing else None)
 
 
-def _document_ids(db: Connection, collection: Row, search: Search) -> list[int]:
-    sql = "SELECT id FROM documents WHERE collection = ? AND name IN (SELECT value FROM json_each(?))"
-    return [row[0] for row in db.execute(sql, (collection["id"], json.dumps(list(search.documents))))]
+def _matches(
+    db: Database, ids: list[int], scores: Sequence[float], maxsim: Sequence[float | None], neighbours: int | None
+) -> list[Match]:
+    found = db.run(
+        f"SELECT d.name, {_NUMBER}, c.text, d.metadata FROM json_each(?) wanted CROSS JOIN contents c ON page = value"
+        f" CROSS JOIN documents d ON d.id = page >> {PAGE_BITS} ORDER BY wanted.key",
+        json.dumps(ids),
+    )
+    matches = []
+    for page, score, true, (name, number, text, metadata) in zip(ids, scores, maxsim, found, strict=True):
+        near = []
+        if neighbours is not None:
+            sql = f"SELECT {_NUMBER}, text FROM contents WHERE page BETWEEN ? AND ? ORDER BY page"
+            near = db.run(sql, page - neighbours, page + neighbours)  # documents' ids lie far further apart
+        matches.append(Match(name, number, score, true, text, json.loads(metadata) if metadata != "{}" else {}, near))
+    return matches

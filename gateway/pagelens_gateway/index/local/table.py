@@ -4,106 +4,136 @@ A search pairs a catalog view with the snapshot of the same epoch, so it sees on
 """
 
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import chain
-from sqlite3 import Connection
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from pagelens_gateway.index.encoding import Integers
+from pagelens_gateway.index.encoding import Integers, Pages
+from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, Row, page_ids
 from pagelens_gateway.index.local.segments import Mapping, Segments
+from pagelens_gateway.index.local.shortlist_files import Shortlist
 
-_ID, _DOCUMENT, _ROWS, _ADDRESS = range(4)
-_PAGES = """
-    SELECT p.id, p.document, p.rows, p.offset, p.segment FROM documents d JOIN pages p ON p.document = d.id
-    WHERE {} AND p.rows > 0 ORDER BY d.id, p.number
+_ID, _ROWS, _AUDIENCE, _ADDRESS, _RECORD = range(5)
+_PAGES = f"""
+    SELECT p.id, p.rows, d.audience, p.offset, p.segment FROM documents d
+    CROSS JOIN pages p ON p.id BETWEEN d.id << {PAGE_BITS} AND (d.id + 1 << {PAGE_BITS}) - 1 WHERE p.rows > 0 AND
 """
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Columns of equal length, by document id and then page number. They never change."""
+    """Columns of equal length, by page id. They never change."""
 
     epoch: int
     ids: Integers
-    documents: Integers
     rows: Integers
+    audiences: Integers
     addresses: Integers
+    records: Integers  # in `shortlist`: see there
+    shortlist: Shortlist | None
     mappings: tuple[Mapping, ...]  # what keeps the addresses valid
+    remembered: dict[object, Integers] = field(default_factory=dict)
 
-    def positions(self, documents: Iterable[int]) -> Integers:
-        wanted = np.unique(np.fromiter(documents, np.int64))
-        starts, ends = np.searchsorted(self.documents, wanted), np.searchsorted(self.documents, wanted, "right")
-        counts = ends - starts
-        positions: Integers = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
-        return positions
+    def pages(self, collection: Row) -> Pages:
+        return Pages(self.addresses, self.rows, collection["norm"], collection["code_norm"], bool(collection["bits"]))
+
+    def positions(self, documents: Integers) -> Integers:
+        return _positions(self.ids, documents)
+
+
+def _positions(ids: Integers, documents: Integers) -> Integers:
+    firsts = np.sort(documents) << PAGE_BITS
+    starts, ends = np.searchsorted(ids, firsts), np.searchsorted(ids, firsts + (1 << PAGE_BITS))
+    counts = ends - starts
+    positions: Integers = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+    return positions
 
 
 class PageTable:
-    """The writer calls `advance` after each commit, under the write lock. That only notes the change, so a write
-    costs what it changes; the next search folds in all that was noted."""
+    """Changed only under the write lock. A change is only noted, so that a write costs what it changes; the next
+    search folds in all that was noted."""
 
-    def __init__(self, db: Connection, collection: int, segments: Segments) -> None:
-        self._collection, self._segments = collection, segments
+    def __init__(self, db: Database, collection: Row, segments: Segments, shortlist: Shortlist | None) -> None:
+        self._segments, self._epoch = segments, collection["epoch"]
         self._mappings: dict[int, Mapping] = {}
-        self._changed = threading.Lock()
-        self._epoch: int = db.execute("SELECT epoch FROM collections WHERE id = ?", (collection,)).fetchone()[0]
-        self._columns = self._read(db, "d.collection = ? AND d.name IS NOT NULL", collection)
+        self._lock = threading.Lock()
+        self._columns = self._read(db, "d.collection = ? AND d.name IS NOT NULL", collection["id"])
         self._added: list[Integers] = []
         self._removed: list[int] = []
-        self._moved: dict[int, int] = {}
+        self._updates: list[tuple[int, Integers | slice, Integers | int]] = []  # a column, pages' ids, their values
         self._snapshot: Snapshot | None = None
+        self.use(shortlist)
 
-    def advance(self, db: Connection, epoch: int, added: int | None, removed: int | None) -> None:
-        columns = self._read(db, "d.id = ?", added) if added else None
-        with self._changed:
-            self._added += [] if columns is None else [columns]
+    def advance(self, db: Database, epoch: int, added: int | None, removed: int | None, changed: Row | None) -> None:
+        columns = [self._read(db, "d.id = ?", added)] if added else []
+        with self._lock:
+            self._added += columns
             self._removed += [removed] if removed else []
+            if changed:
+                ids = page_ids(changed["id"])[0] + np.arange(1, changed["pages"] + 1)
+                self._updates.append((_AUDIENCE, ids, changed["audience"]))
             self._epoch, self._snapshot = epoch, None
+            self.new_rows += sum(int(some[_ROWS].sum()) for some in columns)
 
-    def move(self, db: Connection, places: Iterable[tuple[int, int, int]]) -> None:
+    def move(self, db: Database, places: Sequence[tuple[int, int, int]], emptied: int | None) -> None:
         """Pages now stand at (segment, offset, page id). The bytes are the same, so the epoch is too."""
-        moved = {page: self._base(db, segment) + offset for segment, offset, page in places}
-        with self._changed:
-            self._moved |= moved
+        addresses = np.array([self._base(db, segment) + offset for segment, offset, _ in places], np.int64)
+        with self._lock:
+            self._updates.append((_ADDRESS, np.array([page for *_, page in places], np.int64), addresses))
+            self._mappings.pop(emptied or 0, None)
             self._snapshot = None
 
-    def forget(self, segment: int) -> None:
-        with self._changed:
-            self._mappings.pop(segment, None)
+    def use(self, shortlist: Shortlist | None) -> None:
+        """All pages take their records from this one now."""
+        updates = [(_RECORD, *shortlist.entries())] if shortlist else []
+        with self._lock:
+            self.shortlist, self._snapshot = shortlist, None
+            self._updates += [(_RECORD, slice(None), 0), *updates]
+            self.new_rows: float = float("inf")  # that may have no record
+
+    def set_records(self, ids: Integers, records: Integers) -> None:
+        with self._lock:
+            self._updates.append((_RECORD, ids, records))
             self._snapshot = None
 
     def snapshot(self) -> Snapshot:
-        with self._changed:
+        with self._lock:
             if self._snapshot is None:
-                ids, documents, rows, addresses = self._fold()
-                self._snapshot = Snapshot(self._epoch, ids, documents, rows, addresses, tuple(self._mappings.values()))
+                self._fold()
+                ids, rows, audiences, addresses, records = self._columns
+                mappings = tuple(self._mappings.values())
+                self._snapshot = Snapshot(
+                    self._epoch, ids, rows, audiences, addresses, records, self.shortlist, mappings
+                )
             return self._snapshot
 
-    def _fold(self) -> Integers:
-        columns = np.concatenate([self._columns, *self._added], axis=1)
+    def _fold(self) -> None:
+        columns = np.concatenate([self._columns, *self._added], axis=1)  # a copy: older snapshots keep theirs
+        if (columns[_ID, 1:] < columns[_ID, :-1]).any():  # as read, or a long draft was overtaken
+            columns = columns.take(np.argsort(columns[_ID], kind="stable"), axis=1)
         if self._removed:
-            columns = columns[:, ~np.isin(columns[_DOCUMENT], self._removed)]
-        if self._moved:
-            at = np.flatnonzero(np.isin(columns[_ID], list(self._moved)))
-            columns[_ADDRESS, at] = [self._moved[page] for page in columns[_ID, at].tolist()]
-        if (np.diff(columns[_DOCUMENT]) < 0).any():  # a long draft was overtaken
-            columns = columns[:, np.argsort(columns[_DOCUMENT], kind="stable")]
-        self._columns, self._added, self._removed, self._moved = np.ascontiguousarray(columns), [], [], {}
-        return self._columns
+            columns = np.delete(columns, _positions(columns[_ID], np.array(self._removed)), axis=1)
+        for column, ids, values in self._updates if columns.size else ():
+            if isinstance(ids, slice):
+                columns[column, ids] = values
+                continue
+            at = np.searchsorted(columns[_ID], ids).clip(max=columns.shape[1] - 1)
+            present = columns[_ID, at] == ids
+            columns[column, at[present]] = np.broadcast_to(values, at.shape)[present]
+        self._columns, self._added, self._removed, self._updates = np.ascontiguousarray(columns), [], [], []
 
-    def _read(self, db: Connection, condition: str, value: int) -> Integers:
-        found = np.fromiter(chain.from_iterable(db.execute(_PAGES.format(condition), (value,))), np.int64)
-        columns = found.reshape(-1, 5).T.copy()
+    def _read(self, db: Database, condition: str, value: int) -> Integers:
+        names = "id || ',' || rows || ',' || audience || ',' || offset || ',' || segment"
+        columns = db.integers(f"SELECT {names} AS n FROM ({_PAGES} {condition})", value).reshape(-1, 5).T.copy()
         segments, inverse = np.unique(columns[-1], return_inverse=True)
         columns[_ADDRESS] += np.array([self._base(db, segment) for segment in segments.tolist()], np.int64)[inverse]
-        return columns[:-1]
+        columns[_RECORD] = 0
+        return columns
 
-    def _base(self, db: Connection, segment: int) -> int:
+    def _base(self, db: Database, segment: int) -> int:
         if segment not in self._mappings:
-            (length,) = db.execute("SELECT length FROM segments WHERE id = ?", (segment,)).fetchone()
-            mapping = self._segments.map(segment, length)
-            with self._changed:
+            mapping = self._segments.map(segment, db.value("SELECT length FROM segments WHERE id = ?", segment))
+            with self._lock:
                 self._mappings[segment] = mapping
         return self._mappings[segment].address

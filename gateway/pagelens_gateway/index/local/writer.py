@@ -1,199 +1,207 @@
-"""Every change to the local store. Files are made durable first, and one catalog commit then makes them count."""
+"""The changes that readers see. Files are made durable first, and one catalog commit then makes them count."""
 
+import hashlib
 import json
-import zlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from sqlite3 import Connection, Row
 
-from pagelens_gateway.index.encoding import Encoded
-from pagelens_gateway.index.local import disk, rows
-from pagelens_gateway.index.local.catalog import Catalog
-from pagelens_gateway.index.local.segments import Segments
-from pagelens_gateway.index.local.table import PageTable
-from pagelens_gateway.index.store import Binding, Original, storage_errors
-from pagelens_proto.errors import Conflict
+from pagelens_gateway.index.filters import forms
+from pagelens_gateway.index.local import rows, staging
+from pagelens_gateway.index.local.audiences import audience_of
+from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, Row, page_ids, storage_errors
+from pagelens_gateway.index.local.files import Files
+from pagelens_gateway.index.store import EVERYTHING, STANDBY, Binding, Original, Scope
+from pagelens_proto import disk
+from pagelens_proto.errors import NotFound
+from pagelens_proto.metadata import unpack_metadata
 from pagelens_proto.v1 import gateway_pb2
+
+_NOTES = 100
+# Above this share of tokens that the model does not know, a page gets a note.
+_UNKNOWN = 0.25
 
 
 @dataclass(frozen=True)
-class EncodedPage:
-    number: int
-    vectors: Encoded | None
-    contents: tuple[str, bytes, bytes | None, bytes]  # text, boxes, grid, origins
+class Write:
+    target: gateway_pb2.Target
+    binding: Binding
+    scope: Scope
+    # The document as it was when the write began. If it is deleted meanwhile, its readers still hold for this one.
+    first_seen: Row | None
 
 
-class Writer:
-    def __init__(self, catalog: Catalog, segments: Segments, originals: Path) -> None:
-        self.catalog, self.segments, self.originals = catalog, segments, originals
-        self.tables: dict[int, PageTable] = {}  # of the collections that have been searched
+@dataclass
+class _Change:
+    collection: int
+    epoch: int
+    added: int | None = None
+    removed: Row | None = None
+    changed: Row | None = None
 
-    def stage(self, collection: str, binding: Binding, draft: int | None, pages: Sequence[EncodedPage]) -> int:
-        """Add pages to a draft, or to a new one. Returns its id."""
-        with self.catalog.writing() as db:
-            return self._stage(db, collection, binding, draft, pages)[1]
 
-    def commit(
-        self,
-        target: gateway_pb2.Target,
-        binding: Binding,
-        draft: int | None,
-        pages: Sequence[EncodedPage],
-        original: Original | None,
-    ) -> gateway_pb2.Document:
+@contextmanager
+def _committing(files: Files) -> Iterator[tuple[Database, list[_Change]]]:
+    """A transaction, whose changes then reach the tables that searches read, before any other can begin."""
+    changes: list[_Change] = []
+    with files.catalog.write_lock:
+        with files.catalog.writing() as db:
+            yield db, changes
+        with files.following() as db:
+            for change in changes:
+                if table := files.tables.get(change.collection):
+                    removed = change.removed["id"] if change.removed else None
+                    table.advance(db, change.epoch, change.added, removed, change.changed)
+        if gone := [change.removed for change in changes if change.removed]:
+            files.deleted_text = True
+            files.sweep(files.originals / row["copy"] for row in gone if row["copy"])
+
+
+def _next_epoch(db: Database, collection: int, added: Row | None = None, removed: Row | None = None) -> int:
+    pages, vectors = ((added or {}).get(name, 0) - (removed or {}).get(name, 0) for name in ("pages", "vectors"))
+    epoch: int = db.value(
+        "UPDATE collections SET epoch = epoch + 1, documents = documents + ?, pages = pages + ?, vectors = vectors + ?"
+        " WHERE id = ? RETURNING epoch",
+        *(bool(added) - bool(removed), pages, vectors, collection),
+    )
+    return epoch
+
+
+def _remove(db: Database, changes: list[_Change], document: Row | None) -> None:
+    if document:
+        staging.remove_documents(db, "id = ?", document["id"])
+        epoch = _next_epoch(db, document["collection"], removed=document)
+        changes.append(_Change(document["collection"], epoch, removed=document))
+
+
+def _labels(db: Database, target: gateway_pb2.Target, old: Row | None) -> Row:
+    """What the target does not set stays as it was."""
+    labels = {"metadata": old["metadata"], "audience": old["audience"]} if old else {"metadata": "{}", "audience": 0}
+    if target.HasField("metadata"):
+        labels["metadata"] = json.dumps(unpack_metadata(target.metadata), ensure_ascii=False)
+    if target.HasField("readers"):
+        labels["audience"] = audience_of(db, target.readers)
+    return labels
+
+
+def _set(db: Database, document: int, columns: Row) -> Row:
+    db.run(
+        f"UPDATE documents SET {', '.join(f'{name} = ?' for name in columns)} WHERE id = ?", *columns.values(), document
+    )
+    db.run("DELETE FROM fields WHERE document = ?", document)
+    for key, value in json.loads(columns["metadata"]).items():
+        db.run("INSERT INTO fields VALUES (?, ?, ?, ?, ?)", document, key, *forms(value))
+    (row,) = db.rows(f"{rows.DOCUMENTS} WHERE d.id = ?", document)
+    return row
+
+
+def commit(
+    files: Files, write: Write, draft: int | None, pages: Sequence[staging.Staged], original: Original | None
+) -> gateway_pb2.Document:
+    """In a standby, the document must still be at the target's version in the collection, and takes its labels."""
+    target = write.target
+    source: Row = {}
+    if original:
+        with storage_errors(), original.copy.open("rb") as file:
+            source = {name: getattr(original, name) for name in ("sha256", "size", "format", "ocr")}
+            # A stored copy keeps its name, so that damage to it is not given a fresh checksum.
+            stored = original.copy.parent == files.originals
+            source["copy"] = original.copy.name if stored else hashlib.file_digest(file, "sha256").hexdigest()
+            disk.sync_descriptor(file.fileno())
+    with _committing(files) as (db, changes):
+        live = target.collection.removesuffix(STANDBY)
+        if standby := live != target.collection:
+            twin, old = (
+                rows.find_document(db, live, target.document),
+                rows.find_document(db, target.collection, target.document),
+            )
+            rows.check_version(twin, target.document, target.if_version)
+        else:
+            twin = old = files.audiences.replaceable(db, target, write.scope)
+            _remove(db, changes, rows.find_document(db, live + STANDBY, target.document))
+        collection, draft = staging.stage(files, db, target, write.binding, draft, pages)
         if original:
-            with storage_errors():
-                disk.sync(original.copy)
-        with self.catalog.write_lock:
-            with self.catalog.writing() as db:
-                old = rows.find_document(db, target.collection, target.document)
-                rows.check_version(old, target.document, rows.wanted_version(target))
-                collection, draft = self._stage(db, target.collection, binding, draft, pages)
-                if original:
-                    original.copy.replace(self.originals / original.sha256)
-                    disk.sync(self.originals)
-                if old:
-                    db.execute("DELETE FROM documents WHERE id = ?", (old["id"],))
-                numbers = db.execute(
-                    "SELECT number, rows FROM pages WHERE document = ? ORDER BY 1", (draft,)
-                ).fetchall()
-                epoch = rows.next_epoch(db, collection, not old, len(numbers) - (old["pages"] if old else 0))
-                (new,) = db.execute(
-                    "UPDATE documents SET (name, version, pages, empty_pages, metadata, sha256, size, format)"
-                    " = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ? RETURNING *",
-                    (
-                        *(target.document, epoch, len(numbers)),
-                        json.dumps([number for number, count in numbers if not count]),
-                        rows.metadata_after(target, old),
-                        *((original.sha256, original.size, original.format) if original else ("", 0, "")),
-                        draft,
-                    ),
-                )
-            self._publish(collection, epoch, draft, old)
-        return rows.to_document(new)
+            original.copy.replace(files.originals / source["copy"])
+            disk.sync(files.originals)
+        if old:
+            staging.remove_documents(db, "id = ?", old["id"])
+        for other in set(db.integers(_DRAFTS, collection, target.document).tolist()) - files.open_drafts - {draft}:
+            staging.remove_documents(db, "id = ?", other)
+        summary = _summary(db, draft)
+        epoch = _next_epoch(db, collection, summary, old)
+        identity = {"name": target.document, "draft_of": None, "version": target.if_version if standby else epoch}
+        new = _set(db, draft, identity | summary | source | _labels(db, target, twin or write.first_seen))
+        changes.append(_Change(collection, epoch, draft, old))
+    return rows.to_document(new)
 
-    def update(self, target: gateway_pb2.Target, sha256: str) -> gateway_pb2.Document | None:
-        with self.catalog.write_lock:
-            with self.catalog.writing() as db:
-                old = rows.find_document(db, target.collection, target.document)
-                if old is None or old["sha256"] != sha256:
-                    return None
-                metadata = rows.metadata_after(target, old)
-                if metadata == old["metadata"]:  # before the version check, so that a retry succeeds
-                    return rows.to_document(old)
-                rows.check_version(old, target.document, rows.wanted_version(target))
-                epoch = rows.next_epoch(db, old["collection"])
-                sql = "UPDATE documents SET metadata = ?, version = ? WHERE id = ? RETURNING *"
-                (new,) = db.execute(sql, (metadata, epoch, old["id"]))
-            self._publish(old["collection"], epoch)
-        return rows.to_document(new)
 
-    def delete(self, collection: str, document: str, if_version: int | None) -> bool:
-        with self.catalog.write_lock:
-            with self.catalog.writing() as db:
-                if (old := rows.find_document(db, collection, document)) is None:
-                    return False
-                rows.check_version(old, document, if_version)
-                db.execute("DELETE FROM documents WHERE id = ?", (old["id"],))
-                epoch = rows.next_epoch(db, old["collection"], -1, -old["pages"])
-            self._publish(old["collection"], epoch, removed=old)
-        return True
+_DRAFTS = "SELECT id AS n FROM documents WHERE collection = ? AND draft_of = ?"
 
-    def delete_collection(self, collection: str) -> bool:
-        with self.catalog.write_lock:
-            with self.catalog.writing() as db:
-                gone = db.execute("DELETE FROM collections WHERE name = ? RETURNING id", (collection,)).fetchall()
-            if gone:
-                self.tables.pop(gone[0]["id"], None)
-                self.sweep()
-        return bool(gone)
 
-    def discard(self, draft: int | None) -> None:
-        """Drop one draft or, with None, all. A collection that only a draft had made goes too."""
-        with self.catalog.writing() as db:
-            db.execute(
-                "DELETE FROM documents WHERE collection IN (SELECT id FROM collections) AND name IS NULL"
-                " AND id = coalesce(?, id)",
-                (draft,),
+def _summary(db: Database, draft: int) -> Row:
+    number, among = f"id & {(1 << PAGE_BITS) - 1}", "BETWEEN ? AND ?"
+    counts = db.run(f"SELECT {number}, rows FROM pages WHERE id {among} ORDER BY id", *page_ids(draft))
+    unknown = "the model knows few of its characters, so only keywords will find it; use a multilingual model"
+    notes = db.rows(
+        f"SELECT page & {(1 << PAGE_BITS) - 1} AS page, iif(note != '', note, ?) AS text FROM contents"
+        f" WHERE contents.page {among} AND (note != '' OR unknown > ?) ORDER BY 1 LIMIT ?",
+        *(unknown, *page_ids(draft), _UNKNOWN, _NOTES),
+    )
+    empty = [page for page, count in counts if not count]
+    vectors = sum(count for _, count in counts)
+    return {"pages": len(counts), "vectors": vectors, "empty_pages": json.dumps(empty), "notes": json.dumps(notes)}
+
+
+def update(files: Files, target: gateway_pb2.Target, scope: Scope, sha256: str | None) -> gateway_pb2.Document:
+    with _committing(files) as (db, changes):
+        old = files.audiences.need(db, target.collection, target.document, scope)
+        if sha256 not in (None, old["sha256"]):
+            raise NotFound(f"{target.document!r} has just been replaced; send it again")
+        labels = _labels(db, target, old)
+        if labels.items() <= old.items():  # before the version check, so that a retry succeeds
+            return rows.to_document(old)
+        rows.check_version(old, target.document, rows.wanted_version(target))
+        for document in filter(None, (old, rows.find_document(db, target.collection + STANDBY, target.document))):
+            epoch = _next_epoch(db, document["collection"])
+            labels.setdefault("version", epoch)
+            changes.append(_Change(document["collection"], epoch, changed=(new := _set(db, document["id"], labels))))
+    return rows.to_document(changes[0].changed or new)
+
+
+def delete(files: Files, collection: str, name: str, scope: Scope, if_version: int | None) -> bool:
+    with _committing(files) as (db, changes):
+        if old := files.audiences.find(db, collection, name, scope):
+            rows.check_version(old, name, if_version)
+        for each in (collection, collection + STANDBY) if old or scope == EVERYTHING else ():
+            _remove(db, changes, rows.find_document(db, each, name))
+            # Drafts hold its text too. One that is still being written fails at its next step.
+            staging.remove_documents(
+                db, "collection = (SELECT id FROM collections WHERE name = ?) AND draft_of = ?", each, name
             )
-            db.execute(
-                "DELETE FROM collections AS c WHERE epoch = 0"
-                " AND NOT EXISTS (SELECT 1 FROM documents WHERE collection = c.id)"
-            )
+        files.deleted_text = True
+    return old is not None
 
-    def sweep(self) -> None:
-        """Remove the files that the catalog does not name."""
-        with self.catalog.write_lock, self.catalog.reading() as db:
-            self.segments.keep_only({row[0] for row in db.execute("SELECT id FROM segments")})
-            for path in self.originals.iterdir():
-                self._release_original(db, path.name)
 
-    def append(self, db: Connection, collection: int, pages: Sequence[bytes]) -> list[tuple[int, int]]:
-        """Write pages after the collection's last. Returns each one's segment and offset."""
-        sql = "SELECT id, length FROM segments WHERE collection = ? AND NOT sealed"
-        segment, length = db.execute(sql, (collection,)).fetchone() or (0, 0)
-        places, runs = [], defaultdict(list)
-        for page in pages:
-            if not segment or length + len(page) > self.segments.capacity:
-                db.execute("UPDATE segments SET sealed = 1 WHERE id = ?", (segment,))
-                sql = "INSERT INTO segments (collection) VALUES (?) RETURNING id, length"
-                ((segment, length),) = db.execute(sql, (collection,))
-            places.append((segment, length))
-            runs[segment].append(page)
-            length += len(page)
-        for segment, run in runs.items():
-            sql = "UPDATE segments SET length = length + :n, live = live + :n WHERE id = :id RETURNING length - :n"
-            ((offset,),) = db.execute(sql, {"n": sum(map(len, run)), "id": segment})
-            self.segments.write(segment, offset, run)
-        return places
+def delete_collection(files: Files, name: str) -> bool:
+    with files.catalog.write_lock:
+        with files.catalog.writing() as db:
+            gone = db.rows("SELECT id, epoch FROM collections WHERE name IN (?, ?)", name, name + STANDBY)
+            for collection in gone:
+                staging.remove_collection(db, collection["id"])
+        for collection in gone:
+            files.tables.pop(collection["id"], None)
+        files.deleted_text = True
+        files.sweep()
+    return any(collection["epoch"] for collection in gone)
 
-    def _stage(
-        self, db: Connection, name: str, binding: Binding, draft: int | None, pages: Sequence[EncodedPage]
-    ) -> tuple[int, int]:
-        if draft and not db.execute("SELECT 1 FROM documents WHERE id = ?", (draft,)).fetchone():
-            raise Conflict(f"collection {name!r} was deleted during the upload; send it again", "VERSION_CONFLICT")
-        if (found := rows.find_collection(db, name)) is None:
-            sql = "INSERT INTO collections (name, width, model, fingerprint) VALUES (?, ?, ?, ?) RETURNING *"
-            (found,) = db.execute(sql, (name, binding.width, binding.model, binding.fingerprint))
-        rows.to_binding(found).require(binding, name)
-        collection = found["id"]
-        if draft is None:
-            ((draft,),) = db.execute("INSERT INTO documents (collection) VALUES (?) RETURNING id", (collection,))
-        vectors = [page.vectors for page in pages if page.vectors]
-        places = iter(self.append(db, collection, [one.data for one in vectors]))
-        for page in pages:
-            one = page.vectors
-            place = (one.rows, *next(places), len(one.data), zlib.crc32(one.data)) if one else (0, *[None] * 4)
-            sql = "INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-            page_id = db.execute(sql, (draft, page.number, *place)).lastrowid
-            db.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?)", (page_id, *page.contents))
-        if vectors:
-            db.execute(
-                "UPDATE collections SET norm = max(norm, ?), code_norm = max(code_norm, ?) WHERE id = ?",
-                (max(one.norm for one in vectors), max(one.code_norm for one in vectors), collection),
-            )
-        return collection, draft
 
-    def _publish(self, collection: int, epoch: int, added: int | None = None, removed: Row | None = None) -> None:
-        with self.updating_table(collection) as (db, table):
-            if table:
-                table.advance(db, epoch, added, removed["id"] if removed else None)
-            if removed and removed["sha256"]:
-                self._release_original(db, removed["sha256"])
-
-    @contextmanager
-    def updating_table(self, collection: int) -> Iterator[tuple[Connection, PageTable | None]]:
-        """Follow a commit. If that fails the table is dropped, and the next search reads it from the catalog."""
-        try:
-            with self.catalog.reading() as db:
-                yield db, self.tables.get(collection)
-        except BaseException:
-            self.tables.pop(collection, None)
-            raise
-
-    def _release_original(self, db: Connection, sha256: str) -> None:
-        if not db.execute("SELECT 1 FROM documents WHERE sha256 = ? AND sha256 != ''", (sha256,)).fetchone():
-            (self.originals / sha256).unlink(missing_ok=True)
+def switch(files: Files, name: str) -> bool:
+    with _committing(files) as (db, changes):
+        live, standby = rows.need_collection(db, name), rows.find_collection(db, name + STANDBY)
+        if not standby or standby["documents"] != live["documents"]:  # it never has one that the other lacks
+            return False
+        epoch = max(live["epoch"], standby["epoch"]) + 1  # versions come from it, and must go on rising
+        for collection, new_name in ((live, "~"), (standby, name), (live, name + STANDBY)):
+            db.run("UPDATE collections SET name = ?, epoch = ? WHERE id = ?", new_name, epoch, collection["id"])
+        changes += [_Change(collection["id"], epoch) for collection in (live, standby)]
+    return True
