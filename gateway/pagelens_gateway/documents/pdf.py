@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pagelens_gateway.documents import ocr
 from pagelens_gateway.documents.pages import Picture, ReadPage, View
 from pagelens_gateway.documents.pdf_text import TextLayer
-from pagelens_gateway.documents.words import Words, join
+from pagelens_gateway.documents.words import join
 from pagelens_proto.errors import InvalidInput
 
 # PDFium keeps what it has parsed until the file is closed, so a long one is opened afresh now and then. Opening takes

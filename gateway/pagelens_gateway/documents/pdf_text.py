@@ -1,6 +1,8 @@
 """The words of a PDF page: its text layer, the values in its form fields, and its comments."""
 
 import ctypes
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any
@@ -28,7 +30,7 @@ class TextLayer:
     """Valid until the page is closed."""
 
     def __init__(self, page: pdfium.PdfPage) -> None:
-        self._page, self._layer = page, page.get_textpage()
+        self._page, self._layer = page, _upright_layer(page)
         self._codes = _characters(self._layer)
         self._origin = _in_pdf_space(page, 0, 0)
         axes = np.array([_in_pdf_space(page, 1, 0), _in_pdf_space(page, 0, 1)]) - self._origin  # at right angles
@@ -85,6 +87,22 @@ class TextLayer:
         """From PDF space to fractions of the page, after its rotation and crop."""
         shown: Points = (points.reshape(-1, 2) - self._origin) @ self._axes
         return shown.reshape(points.shape)
+
+
+def _upright_layer(page: pdfium.PdfPage) -> pdfium.PdfTextPage:
+    """PDFium orders a line's pieces as the page is shown, which is backwards if the text is then upside down."""
+    layer, shown = page.get_textpage(), page.get_rotation()
+    turns = Counter(
+        -90 * round(raw.FPDFText_GetCharAngle(layer.raw, index) / (math.pi / 2)) % 360
+        for index in _spread(np.arange(layer.count_chars()))
+        if not raw.FPDFText_IsGenerated(layer.raw, index)
+    )
+    if turns and (upright := turns.most_common(1)[0][0]) != shown:
+        layer.close()
+        page.set_rotation(upright)
+        layer = page.get_textpage()
+        page.set_rotation(shown)
+    return layer
 
 
 def _characters(layer: pdfium.PdfTextPage) -> NDArray[np.uint32]:

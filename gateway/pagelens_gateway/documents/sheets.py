@@ -4,8 +4,10 @@ As saved, a sheet prints only its print range, cuts text off where the next cell
 wider than its column, and puts the right half of a row on another page.
 """
 
+from collections import defaultdict
+from io import TextIOBase
 from pathlib import Path
-from xml.sax import parse
+from xml.sax import ContentHandler, parse
 from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
 
@@ -29,15 +31,98 @@ _CHANGES: dict[str, dict[str, str | None]] = {
 }
 
 
-class _Rewriter(XMLGenerator):
-    def startElement(self, name: str, attrs: AttributesImpl) -> None:
-        if name in _CHANGES:
-            changed = dict(attrs.items()) | _CHANGES[name]
-            attrs = AttributesImpl({key: value for key, value in changed.items() if value is not None})
-        super().startElement(name, attrs)
+_POINTS = {"pt": 1, "pc": 12, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
+_CHARACTER_POINTS, _WIDEST_CHARACTERS = 7, 48
+_CELLS = ("table:table-cell", "table:covered-table-cell")
+_REPEATS = "table:number-columns-repeated"
 
 
 def print_everything(source: Path, target: Path) -> None:
     """Both are flat OpenDocument spreadsheets, which are streamed."""
+    with source.open("rb") as reading:
+        parse(reading, survey := _Survey())
     with source.open("rb") as reading, target.open("w", encoding="utf-8") as writing:
-        parse(reading, _Rewriter(writing, "utf-8", short_empty_elements=True))
+        parse(reading, _Rewriter(writing, survey.needs))
+
+
+class _Survey(ContentHandler):
+    """For each sheet and column, the characters that must fit across it, or wrapping would break words in two."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.needs: list[defaultdict[int, int]] = []
+        self._columns = range(0)
+        self._text: list[str] | None = None
+
+    def startElement(self, name: str, attrs: AttributesImpl) -> None:
+        if name == "table:table":
+            self.needs.append(defaultdict(int))
+        elif name == "table:table-row":
+            self._columns = range(0)
+        elif name in _CELLS:
+            self._columns = range(self._columns.stop, self._columns.stop + int(attrs.get(_REPEATS, "1")))
+        elif name == "text:p" and self.needs:
+            self._text = []
+
+    def characters(self, content: str) -> None:
+        if self._text is not None:
+            self._text.append(content)
+
+    def endElement(self, name: str) -> None:
+        if name == "text:p" and self._text:
+            text, self._text = "".join(self._text), None
+            need = min(max(map(len, [text[::4], *text.split()])), _WIDEST_CHARACTERS)  # prose in about four lines
+            for column in self._columns:
+                self.needs[-1][column] = max(self.needs[-1][column], need)
+
+
+class _Rewriter(XMLGenerator):
+    def __init__(self, output: TextIOBase, needs: list[defaultdict[int, int]]) -> None:
+        super().__init__(output, "utf-8", short_empty_elements=True)
+        self._sheets = iter(needs)
+        self._needs: dict[int, int] = {}
+        self._widths: dict[str, float] = {}  # in points, by the name of a style
+        self._style, self._column = "", 0
+
+    def startElement(self, name: str, attrs: AttributesImpl) -> None:
+        changed = dict(attrs.items()) | _CHANGES.get(name, {})
+        attributes = {key: value for key, value in changed.items() if value is not None}
+        if name == "style:style":
+            self._style = attributes.get("style:name", "")
+        elif name == "style:table-column-properties" and (width := attributes.get("style:column-width")):
+            self._widths[self._style] = float(width[:-2]) * _POINTS[width[-2:]]
+        elif name == "table:table":
+            self._needs, self._column = next(self._sheets), 0
+        elif name == "table:table-column":
+            attributes = self._widened(attributes)
+        super().startElement(name, AttributesImpl(attributes))
+
+    def endElement(self, name: str) -> None:
+        if name == "office:automatic-styles":
+            for need in range(1, _WIDEST_CHARACTERS + 1):
+                self._open("style:style", {"style:name": f"wide{need}", "style:family": "table-column"})
+                self._open("style:table-column-properties", {"style:column-width": f"{_points(need)}pt"})
+                super().endElement("style:table-column-properties")
+                super().endElement("style:style")
+        super().endElement(name)
+
+    def _widened(self, run: dict[str, str]) -> dict[str, str]:
+        """Writes the columns of a run one by one, up to the last that holds text. Returns the rest of the run."""
+        width, end = self._widths.get(run.get("table:style-name", ""), 0), self._column + int(run.get(_REPEATS, "1"))
+        last = max(self._needs, default=-1)
+        while True:
+            need = self._needs.get(self._column, 0)
+            count = 1 if self._column <= last else end - self._column
+            wider = {"table:style-name": f"wide{need}"} if need and _points(need) > width else {}
+            columns, self._column = run | wider | {_REPEATS: str(count)}, self._column + count
+            if self._column >= end:
+                return columns
+            self._open("table:table-column", columns)
+            super().endElement("table:table-column")
+
+    def _open(self, name: str, attributes: dict[str, str]) -> None:
+        super().startElement(name, AttributesImpl(attributes))
+
+
+def _points(characters: int) -> int:
+    return (characters + 1) * _CHARACTER_POINTS

@@ -13,6 +13,7 @@ Job = TypeVar("Job")
 @dataclass
 class _Share(Generic[Job]):
     seconds: float
+    served: bool = False
     running: int = 0
     waiting: list[tuple[int, int, Job]] = field(default_factory=list)
 
@@ -32,8 +33,9 @@ class Turns(Generic[Job]):
             if self._closed:
                 return False
             if file not in self._shares:
-                # Level with the others and not at zero, or a stream of new files would starve a long one.
-                self._shares[file] = _Share(min((share.seconds for share in self._shares.values()), default=0))
+                # Level with the files being served and not at zero, or a stream of new ones would starve those.
+                others = [share for share in self._shares.values() if share.served] or self._shares.values()
+                self._shares[file] = _Share(min((share.seconds for share in others), default=0))
             heapq.heappush(self._shares[file].waiting, (page, next(self._arrivals), job))
             self._changed.notify()
             return True
@@ -46,7 +48,7 @@ class Turns(Generic[Job]):
                     return None
                 self._changed.wait()
             file, share = min(ready, key=lambda item: (item[1].running, item[1].seconds))
-            share.running += 1
+            share.running, share.served = share.running + 1, True
             return file, heapq.heappop(share.waiting)[2]
 
     def done(self, file: Hashable, seconds: float) -> None:

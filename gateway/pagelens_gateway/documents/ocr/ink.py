@@ -34,16 +34,27 @@ def regions(page: Pixels, covered: Mask) -> list[Region]:
     """Bands of the page, top to bottom, that hold such ink outside what is `covered`."""
     shade = np.minimum(np.minimum(page[..., 0], page[..., 1]), page[..., 2]).astype(np.int16)
     inner = shade[1:, 1:]
-    corners = (abs(inner - shade[1:, :-1]) > _CONTRAST) & (abs(inner - shade[:-1, 1:]) > _CONTRAST) & ~covered[1:, 1:]
-    if not covered.any():
-        return [(slice(0, len(page)), slice(0, page.shape[1]))] if np.count_nonzero(corners) >= _TILE_CORNERS else []
-    rows, columns = np.divmod(np.flatnonzero(corners), corners.shape[1])
-    across = page.shape[1] // _TILE + 1
-    busy = np.flatnonzero(np.bincount(rows // _TILE * across + columns // _TILE) >= _TILE_CORNERS)
-    if len(busy) < _FEWEST_TILES:
+    edges = abs(inner - shade[1:, :-1]) > _CONTRAST
+    corners = edges & (abs(inner - shade[:-1, 1:]) > _CONTRAST) & ~covered[1:, 1:]
+    if covered.any():
+        tiles = _tiles_with(corners, _TILE_CORNERS)
+        if len(tiles) < _FEWEST_TILES:
+            return []
+    elif np.count_nonzero(corners) >= _TILE_CORNERS:
+        tiles = _tiles_with(edges, 1)  # the page has nothing else, so no ink is passed over
+    else:
         return []
-    bands = np.split(busy, np.flatnonzero(np.diff(busy // across) > 2 * _MARGIN_TILES) + 1)
-    return [(_around(band // across), _around(band % across)) for band in bands]
+    # Besides saving time, cropping helps: the finder overlooks a word that stands alone on a page.
+    bands = np.split(tiles, np.flatnonzero(np.diff(tiles[:, 0]) > 2 * _MARGIN_TILES) + 1)
+    return [(_around(band[:, 0]), _around(band[:, 1])) for band in bands]
+
+
+def _tiles_with(marks: Mask, least: int) -> NDArray[np.intp]:
+    """(tiles, 2): row and column, top to bottom."""
+    rows, columns = np.divmod(np.flatnonzero(marks), marks.shape[1])
+    across = marks.shape[1] // _TILE + 1
+    counts = np.bincount(rows // _TILE * across + columns // _TILE)
+    return np.stack(np.divmod(np.flatnonzero(counts >= least), across), axis=1)
 
 
 def _around(tiles: NDArray[np.intp]) -> slice:

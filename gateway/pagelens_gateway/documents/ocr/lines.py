@@ -32,7 +32,8 @@ def read(
         return [], True
     sharp = enlarged()
     lines = _upright(np.array(found) * len(sharp) / len(page), sharp)
-    words, columns = [], 0
+    words: list[Words] = []
+    columns = 0
     for line in lines[reading_order(lines)]:
         strip = _cut(sharp, line)
         if (columns := columns + strip.shape[1]) > PAGE_COLUMNS:
@@ -56,7 +57,8 @@ def _find(page: Pixels, enlarged: Callable[[], Pixels], region: Region) -> Point
         lines = np.stack([image.shape[1] - turned[..., 1], turned[..., 0]], axis=2)
     elif zoom > 1:
         lines = find_lines(image)
-    return lines / zoom + np.array([columns.start, rows.start])
+    on_page: Points = lines / zoom + np.array([columns.start, rows.start])
+    return on_page
 
 
 def _is_covered(line: Points, covered: Mask) -> bool:

@@ -1,0 +1,146 @@
+import asyncio
+import shutil
+import sys
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from io import BytesIO
+
+import docx
+import numpy as np
+import openpyxl
+import pptx
+import pytest
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls, qn
+from msoffcrypto.format.ooxml import OOXMLFile
+from PIL import Image
+
+from pagelens_gateway.documents.pages import Source
+from pagelens_gateway.documents.workers import Workers
+from pagelens_proto.errors import InvalidInput, SetupError
+from tests.gateway.documents.files import VISUAL, picture_of
+from tests.support.samples import encoded
+
+needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+RED = encoded(Image.new("RGB", (200, 200), "red"))
+
+
+def saved(document):
+    document.save(buffer := BytesIO())
+    return buffer.getvalue()
+
+
+def letter(*pages):
+    document = docx.Document()
+    for number, text in enumerate(pages):
+        document.add_paragraph(text).paragraph_format.page_break_before = number > 0
+    return document
+
+
+@needs_libreoffice
+async def test_documents_convert_at_once_and_the_same_each_time(workers, spool):
+    content = saved(letter("Dear Ada", "Yours, Charles"))
+    paths = [spool(content), spool(content)]
+    sources = await asyncio.gather(*(workers.inspect(path, "Letter.DOCX", "") for path in paths))
+    assert sources == [Source(path, "pdf", 2) for path in paths]
+    assert sorted(paths[0].parent.iterdir()) == sorted(paths)
+    one, other = [await workers.read(source, range(1, 3), VISUAL) for source in sources]
+    assert [page.text for page in one] == ["Dear Ada", "Yours, Charles"]
+    assert one == other
+
+
+@needs_libreoffice
+async def test_a_hidden_slide_keeps_its_number(read):
+    deck = pptx.Presentation()
+    for title in ("Plan", "Backup", "Results"):
+        deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text = title
+    deck.slides[1].element.set("show", "0")
+    assert [page.text for page in await read(saved(deck), "deck.pptx")] == ["Plan", "Backup", "Results"]
+
+
+@needs_libreoffice
+async def test_a_sheet_loses_no_text(read):
+    sentence = "The supplier in Rotterdam delivered late because the harbour was closed"
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.append([sentence, "neighbour", 1234567890.25, "=6*7", *(f"column{number}" for number in range(30))])
+    sheet["C1"].number_format = "#,##0.00"
+    sheet.row_dimensions[1].height = 12
+    sheet["A40"], sheet.print_area = "outside", "A1:B1"
+    book.create_sheet("Second").append(["elsewhere"])
+    first, second = await read(saved(book), "book.xlsx")
+    expected = {*sentence.split(), "neighbour", "1,234,567,890.25", "42", "column0", "column29", "outside"}
+    assert expected <= set(first.text.split())
+    assert "elsewhere" in second.text
+
+
+@pytest.fixture
+def site():
+    """A server on loopback that answers anything with a red picture, and lists what it was asked."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(RED)))
+            self.end_headers()
+            self.wfile.write(RED)
+
+        def log_request(self, *_):
+            asked.append(self.requestline)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+@needs_libreoffice
+async def test_a_documents_links_are_not_followed(read, site, tmp_path):
+    (address, asked), document = site, letter("Links")
+    (picture := tmp_path / "private.png").write_bytes(RED)
+    (text := tmp_path / "private.txt").write_text("confidential")
+    for target in (picture.as_uri(), f"{address}/picture.png"):
+        (blip,) = document.add_picture(BytesIO(RED))._inline.xpath(".//a:blip")
+        del blip.attrib[qn("r:embed")]
+        blip.set(qn("r:link"), document.part.relate_to(target, RELATIONSHIP_TYPE.IMAGE, is_external=True))
+    for command in (f'INCLUDETEXT "{text}"', f'INCLUDEPICTURE "{address}/field.png" \\d'):
+        document.add_paragraph()._p.append(parse_xml(f"<w:fldSimple {nsdecls('w')} w:instr='{command}'/>"))
+    (page,) = await read(saved(document), "links.docx", VISUAL)
+    pixels = np.asarray(picture_of(page), int)
+    assert (pixels[..., 0] - pixels[..., 1] > 200).sum() < 500
+    assert "Links" in page.text
+    assert "confidential" not in page.text
+    assert not asked
+
+
+@needs_libreoffice
+async def test_a_sheets_links_are_not_followed(read, site, tmp_path):
+    (address, asked), book = site, openpyxl.Workbook()
+    (table := tmp_path / "private.csv").write_text("confidential\n")
+    book.active.append(["Links", f'=_xlfn.WEBSERVICE("{address}/cell")', f"='{table.as_uri()}'#$private.A1"])
+    (page,) = await read(saved(book), "links.xlsx")
+    assert "Links" in page.text
+    assert "confidential" not in page.text
+    assert not asked
+
+
+@needs_libreoffice
+async def test_encrypted_and_damaged_files_are_told_apart(read):
+    content = saved(letter("Salaries"))
+    OOXMLFile(BytesIO(content)).encrypt("sesame", encrypted := BytesIO())
+    locked, cut = await asyncio.gather(
+        read(encrypted.getvalue(), "a.docx"), read(content[:3000], "a.docx"), return_exceptions=True
+    )
+    assert isinstance(locked, InvalidInput)
+    assert (locked.reason, cut.reason) == ("PASSWORD", "UNREADABLE")
+    assert "without its password" in str(locked)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere LibreOffice is found without PATH")
+async def test_without_libreoffice_the_message_names_it(read, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with closing(Workers(1)) as bare, pytest.raises(SetupError, match=r"LibreOffice.*libreoffice-writer"):
+        await read(saved(letter("Dear Ada")), "a.docx", using=bare)
