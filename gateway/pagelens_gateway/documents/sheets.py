@@ -4,6 +4,7 @@ As saved, a sheet prints only its print range, cuts text off where the next cell
 wider than its column, and puts the right half of a row on another page.
 """
 
+import math
 from collections import defaultdict
 from io import TextIOBase
 from pathlib import Path
@@ -32,7 +33,7 @@ _CHANGES: dict[str, dict[str, str | None]] = {
 
 
 _POINTS = {"pt": 1, "pc": 12, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
-_CHARACTER_POINTS, _WIDEST_CHARACTERS = 7, 48
+_CHARACTER_POINTS, _READABLE_CHARACTERS, _WIDEST_CHARACTERS = 7, 48, 300
 _CELLS = ("table:table-cell", "table:covered-table-cell")
 _REPEATS = "table:number-columns-repeated"
 
@@ -61,19 +62,28 @@ class _Survey(ContentHandler):
             self._columns = range(0)
         elif name in _CELLS:
             self._columns = range(self._columns.stop, self._columns.stop + int(attrs.get(_REPEATS, "1")))
-        elif name == "text:p" and self.needs:
             self._text = []
+        elif name == "text:p" and self._text:
+            self._text.append("\n")
 
     def characters(self, content: str) -> None:
-        if self._text is not None:
+        if self._text is not None and (content := content.strip("\n")).strip():  # not the file's own indentation
             self._text.append(content)
 
     def endElement(self, name: str) -> None:
-        if name == "text:p" and self._text:
-            text, self._text = "".join(self._text), None
-            need = min(max(map(len, [text[::4], *text.split()])), _WIDEST_CHARACTERS)  # prose in about four lines
-            for column in self._columns:
-                self.needs[-1][column] = max(self.needs[-1][column], need)
+        if name in _CELLS:
+            if self._text and self.needs:
+                need = _need("".join(self._text))
+                for column in self._columns:
+                    self.needs[-1][column] = max(self.needs[-1][column], need)
+            self._text = None
+
+
+def _need(text: str) -> int:
+    to_read = min(max(map(len, [text[::4], *text.split()])), _READABLE_CHARACTERS)  # prose in about four lines
+    # A row is cut off at the foot of its page. A wider sheet is printed smaller, so a page takes more of its lines.
+    to_fit = round(1.4 * (math.sqrt(len(text)) + text.count("\n")))
+    return min(to_fit, _WIDEST_CHARACTERS) if to_fit > _READABLE_CHARACTERS else to_read
 
 
 class _Rewriter(XMLGenerator):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Spans are in code points. A box is left, top, right, bottom, in 65,535ths of the page from its top left corner.
+# Where PDFium stands in for a missing font, a box can shift by a hair with what it drew before, so digest no boxes.
 WORD = np.dtype([("span", "<u4", 2), ("box", "<u2", 4)])
 
 Points = NDArray[np.float64]

@@ -69,11 +69,12 @@ async def test_a_sheet_loses_no_text(read):
     sheet["C1"].number_format = "#,##0.00"
     sheet.row_dimensions[1].height = 12
     sheet["A40"], sheet.print_area = "outside", "A1:B1"
-    book.create_sheet("Second").append(["elsewhere"])
+    book.create_sheet("Second").append(["essay " * 3000, "elsewhere"])
     first, second = await read(saved(book), "book.xlsx")
     expected = {*sentence.split(), "neighbour", "1,234,567,890.25", "42", "column0", "column29", "outside"}
     assert expected <= set(first.text.split())
     assert "elsewhere" in second.text
+    assert second.text.count("essay") == 3000
 
 
 @pytest.fixture

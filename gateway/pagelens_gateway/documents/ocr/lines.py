@@ -17,7 +17,7 @@ from pagelens_gateway.documents.words import Points, Words, code_points, locate
 _SMALL_PRINT = 11  # pixels of line height, under which lines run together or are missed
 _DOUBTFUL, _SURE = 0.7, 0.95
 _SAMPLED_LINES, _SAMPLED_COLUMNS = 3, 320
-# Ten pages of dense print. A bound in work and not in time, so that a page always gives the same text.
+# About 60,000 characters. A bound in work and not in time, so that a page always gives the same text.
 PAGE_COLUMNS = 1_000_000
 _LINE_COLUMNS = 8000
 
