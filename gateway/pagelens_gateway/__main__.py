@@ -1,6 +1,7 @@
 """`pagelens gateway`, and `pagelens serve`, which is that with `--local-embedder`."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 import uvloop
 
 from pagelens_gateway import home
+from pagelens_gateway.ask.settings import AskSettings
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.health import Policy
 from pagelens_gateway.fleet.local import LocalEmbedders
@@ -22,9 +24,23 @@ from pagelens_proto.serving import options
 from pagelens_proto.serving.insight import observed
 from pagelens_proto.serving.server import Listener
 
+_PAGE = "127.0.0.1:50080"
+
 
 def _fleet(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Embedders", **more)
+
+
+def _web(text: str, **more: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="HTTP", **more)
+
+
+def _ask(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Ask", **more)
+
+
+def _listed(given: list[str] | None) -> list[str]:
+    return [one.strip() for some in given or () for one in some.split(",") if one.strip()]
 
 
 def main(
@@ -59,19 +75,36 @@ def main(
     tls_key: options.TlsKey = None,
     tls_client_ca: options.TlsClientCa = None,
     health: options.Health = None,
-    http: options.Http = None,
+    http: Annotated[
+        str | None,
+        _web(f"Serve the web page, the API and /metrics here, or `off`. For `serve`: {_PAGE}.", metavar="HOST:PORT"),
+    ] = None,
+    http_name: Annotated[list[str] | None, _web("A host name that browsers use for it.", metavar="NAME")] = None,
+    metrics: Annotated[
+        str | None, _web("Also serve all of /metrics here, with no key or TLS.", metavar="HOST:PORT")
+    ] = None,
+    ask_url: Annotated[str, _ask("An OpenAI-compatible endpoint. Pages are sent to it.", metavar="URL")] = "",
+    ask_model: Annotated[str, _ask("Its model. Default: the only one that it lists.", metavar="NAME")] = "",
+    ask_api_key: Annotated[str, _ask("Its key. Safer in the variable.")] = "",
+    ask_text_only: Annotated[bool, _ask("Send pages' text, not their images.", "--ask-text-only")] = False,
+    ask_max_tokens: Annotated[int, _ask("The longest answer.", min=1)] = AskSettings.max_tokens,
+    ask_seconds: Annotated[float, _ask("How long it may be silent.", min=0.01)] = AskSettings.seconds,
     otlp: options.Otlp = None,
     log_level: options.Level = options.LogLevel.info,
     attached: options.Attached = False,
 ) -> None:
-    """Store documents and search them, over gRPC."""
-    targets = [target.strip() for some in embedder or () for target in some.split(",") if target.strip()]
+    """Store documents and search them, over gRPC and HTTP."""
+    targets = _listed(embedder)
     if targets and local_embedder and not attached:
         raise SetupError("`serve` starts its own embedder; to use the ones that you named, run `pagelens gateway`")
-    public, keyring = None, Keyring(api_key, keys)
+    public, site, keyring = None, None, Keyring(api_key, keys)
     if not attached:
         split_address(listen)
         public = Listener(listen, keyring.keys, no_auth, tls_cert, tls_key, tls_client_ca)
+        if http != "off" and (http or local_embedder):
+            site = replace(public, address=http or _PAGE)
+    ask = AskSettings(ask_url, ask_model, ask_api_key, ask_text_only, ask_max_tokens, ask_seconds)
+    ask.check()
     credentials = Credentials(embedder_api_key, embedder_tls, embedder_ca, embedder_cert, embedder_cert_key)
     policy = Policy(cooldown_seconds, attempt_seconds, outage_seconds, wake_seconds, queue_inputs, queue_mib * 2**20)
     folder, cores = DataFolder(data or default_data()), threads or usable_cores()
@@ -79,7 +112,7 @@ def main(
     async def serve(socket: Path) -> None:
         local = LocalEmbedders(socket.parent, device.value) if local_embedder and not targets else None
         store = LocalStore(folder.path, cores)
-        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), keyring, cores)
+        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), keyring, cores, ask)
         server = gateway.server
         server.stop_on_signals()
         try:
@@ -88,8 +121,11 @@ def main(
                 await server.listen(public)
             await server.listen_for_probes(health)
             gateway.export_metrics()
+            url = await gateway.listen_http(site, _listed(http_name), any_port=not http) if site else None
             # One client's gateway is ready sooner without the kernel, and may never need it.
             await gateway.start(warm=not attached)
+            if url and local_embedder:
+                print(f"The web page is at {url}", flush=True)
             if attached:
                 loop = asyncio.get_running_loop()
                 home.when_clients_leave(folder, lambda: loop.call_soon_threadsafe(server.stopping.set))
@@ -102,7 +138,7 @@ def main(
         finally:
             await gateway.stop(0 if attached else drain_seconds)
 
-    with home.claim(folder) as socket, observed("gateway", log_level, http, otlp):
+    with home.claim(folder) as socket, observed("gateway", log_level, None if attached else metrics, otlp):
         uvloop.run(serve(socket))
 
 

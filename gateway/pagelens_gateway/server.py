@@ -2,32 +2,47 @@
 
 import asyncio
 import shutil
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 
 from prometheus_client import REGISTRY
 from threadpoolctl import threadpool_limits
 
 from pagelens_gateway import metrics
+from pagelens_gateway.ask.settings import AskSettings
 from pagelens_gateway.documents.workers import Workers
+from pagelens_gateway.explain.pictures import Pictures
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.index.store import Store
 from pagelens_gateway.ingest import Ingest
 from pagelens_gateway.keys import Keyring
 from pagelens_gateway.search import Searcher
-from pagelens_gateway.service import GatewayService
-from pagelens_proto.serving.server import Server
-from pagelens_proto.v1 import gateway_pb2
+from pagelens_gateway.service import SERVICE, GatewayService
+from pagelens_proto.serving.server import Listener, Server
 
 # Writes wait on the disk and on each other in these, and reads must still find one free.
 _STORE_THREADS = 64
 
 
 class Gateway:
-    def __init__(self, store: Store, fleet: Fleet, keyring: Keyring, threads: int) -> None:
+    def __init__(
+        self, store: Store, fleet: Fleet, keyring: Keyring, threads: int, ask: AskSettings | None = None
+    ) -> None:
         self._store, self.fleet = store, fleet
         self._workers, self._searcher = Workers(threads), Searcher(store, fleet, threads)
-        service = GatewayService(store, fleet, keyring, Ingest(store, fleet, self._workers), self._searcher)
-        self.server = Server(gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"], service)
+        ingest, pictures = Ingest(store, fleet, self._workers), Pictures(store, self._workers, threads)
+        self._service = GatewayService(store, fleet, keyring, ingest, self._searcher, pictures, ask or AskSettings())
+        self.server = Server(SERVICE, self._service)
+        self._sites = AsyncExitStack()
+
+    async def listen_http(self, listener: Listener, names: Collection[str] = (), any_port: bool = False) -> str:
+        """Returns the web page's URL."""
+        from pagelens_gateway.web.site import Site  # aiohttp would slow the start of a gateway with no port
+
+        site = Site(self._service, listener, self.server.gate(listener), names)
+        self._sites.push_async_callback(site.close)
+        return await site.start(any_port)
 
     async def start(self, warm: bool = True) -> None:
         """Become ready. No pod is needed for that: the pools may have been scaled to zero."""
@@ -46,6 +61,7 @@ class Gateway:
 
     async def stop(self, drain_seconds: float) -> None:
         await self.server.drain(drain_seconds)
+        await self._sites.aclose()
         await self.fleet.close()
         self._workers.close()
         self._searcher.close()

@@ -4,11 +4,15 @@ import shutil
 from asyncio import to_thread, wrap_future
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from itertools import accumulate
 
 from pagelens_gateway.access import Access
+from pagelens_gateway.ask.asker import Asker
+from pagelens_gateway.ask.settings import AskSettings
 from pagelens_gateway.checks import check_layout, check_target, check_upload
+from pagelens_gateway.explain.heat_maps import HeatMaps
+from pagelens_gateway.explain.pictures import Pictures, view_of
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.index.store import STANDBY, Scope, Selection, Store
 from pagelens_gateway.ingest import Ingest
@@ -25,27 +29,39 @@ from pagelens_proto.inputs import check_request
 from pagelens_proto.v1 import gateway_pb2 as pb
 from pagelens_proto.vectors import pack_embedding
 
+SERVICE = pb.DESCRIPTOR.services_by_name["GatewayService"]
 # Replies of a list stay under the 4 MiB that gRPC clients accept by default.
 _LIST_BYTES = 3 * 2**20
 
 
 class GatewayService:
-    def __init__(self, store: Store, fleet: Fleet, keyring: Keyring, ingest: Ingest, searcher: Searcher) -> None:
+    def __init__(
+        self,
+        store: Store,
+        fleet: Fleet,
+        keyring: Keyring,
+        ingest: Ingest,
+        searcher: Searcher,
+        pictures: Pictures,
+        ask: AskSettings,
+    ) -> None:
         self._store, self._fleet, self._keyring, self._ingest, self._searcher = store, fleet, keyring, ingest, searcher
         self._reindexer = Reindexer(store, fleet, ingest)
+        self._pictures, self._heat_maps = pictures, HeatMaps(store, fleet, searcher, pictures)
+        self._asker = Asker(ask, searcher, pictures)
 
     @property
-    def _access(self) -> Access:
+    def access(self) -> Access:
         return Access(self._keyring)
 
     async def _selection(self, collection: str, where: str, documents: Sequence[str] = ()) -> Selection:
         check_limit(len(documents), limits.SEARCHED_DOCUMENTS, "documents to search in", "name fewer")
-        name, scope = self._access.reading(collection)
+        name, scope = self.access.reading(collection)
         return Selection(name, scope, await to_thread(parse_where, where) if where else None, tuple(documents))
 
     async def _writing(self, target: pb.Target) -> Scope:
         """Also gives the target its collection's full name."""
-        target.collection, scope = self._access.writing(target.collection)
+        target.collection, scope = self.access.writing(target.collection)
         check_target(target)
         if self._keyring.requires_readers(target.collection) and not target.readers.groups:
             with suppress(NotFound):
@@ -61,7 +77,7 @@ class GatewayService:
         )
 
     async def Embed(self, request: pb.EmbedRequest) -> pb.EmbedResponse:
-        inputs, access, binding = list(request.inputs), self._access, None
+        inputs, access, binding = list(request.inputs), self.access, None
         check_request(inputs)
         # A model that is named, with no collection, is meant; the default collection has no say.
         if request.collection or (not request.model and access.sees("default")):
@@ -105,17 +121,31 @@ class GatewayService:
         return pb.UpdateDocumentResponse(document=await to_thread(self._store.update, request.target, scope))
 
     async def GetDocument(self, request: pb.GetDocumentRequest) -> pb.GetDocumentResponse:
-        name, scope = self._access.reading(request.collection)
+        name, scope = self.access.reading(request.collection)
         document, _ = await to_thread(self._store.get, name, request.document, scope)
         return pb.GetDocumentResponse(document=document)
 
     async def GetPage(self, request: pb.GetPageRequest) -> pb.GetPageResponse:
-        name, scope = self._access.reading(request.collection)
+        name, scope = self.access.reading(request.collection)
         page = await to_thread(self._store.page, name, request.document, request.page, scope)
         response = pb.GetPageResponse(text=page.text)
         if page.embedding:
             pack_embedding(page.embedding, response.embedding)
         return response
+
+    async def GetPageImage(self, request: pb.GetPageImageRequest) -> pb.GetPageImageResponse:
+        name, scope = self.access.reading(request.collection)
+        return await self._pictures.image(name, request.document, request.page, scope, view_of(request.pixels))
+
+    async def GetHeatMap(self, request: pb.GetHeatMapRequest) -> pb.GetHeatMapResponse:
+        request.collection, scope = self.access.reading(request.collection)
+        return await self._heat_maps.make(request, scope)
+
+    async def Ask(self, request: pb.AskRequest) -> AsyncGenerator[pb.AskResponse]:
+        among = await self._selection(request.collection, request.where, request.documents)
+        async with aclosing(self._asker.ask(request, among)) as pieces:
+            async for piece in pieces:
+                yield piece
 
     async def ListDocuments(self, request: pb.ListDocumentsRequest) -> pb.ListDocumentsResponse:
         among = await self._selection(request.collection, request.where)
@@ -128,14 +158,14 @@ class GatewayService:
         )
 
     async def DeleteDocument(self, request: pb.DeleteDocumentRequest) -> pb.DeleteDocumentResponse:
-        name, scope = self._access.writing(request.collection)
+        name, scope = self.access.writing(request.collection)
         version = request.if_version if request.HasField("if_version") else None
         return pb.DeleteDocumentResponse(
             deleted=await to_thread(self._store.delete, name, request.document, scope, version)
         )
 
     async def ListCollections(self, request: pb.ListCollectionsRequest) -> pb.ListCollectionsResponse:
-        access, found = self._access, await to_thread(self._store.collections)
+        access, found = self.access, await to_thread(self._store.collections)
         access.require_end_user()
         if not access.operator:
             scopes = dict(access.reading(one.name) for one in found if access.sees(one.name))
@@ -145,19 +175,19 @@ class GatewayService:
     async def DeleteCollection(self, request: pb.DeleteCollectionRequest) -> pb.DeleteCollectionResponse:
         if not request.collection:
             raise InvalidInput("no collection was named; name the one to delete, even if it is 'default'")
-        name = self._access.name(request.collection, Role.admin)
+        name = self.access.name(request.collection, Role.admin)
         return pb.DeleteCollectionResponse(deleted=await to_thread(self._store.delete_collection, name))
 
     async def Optimize(self, request: pb.OptimizeRequest) -> pb.OptimizeResponse:
-        await to_thread(self._store.optimize, self._access.name(request.collection.removesuffix(STANDBY), Role.write))
+        await to_thread(self._store.optimize, self.access.name(request.collection.removesuffix(STANDBY), Role.write))
         return pb.OptimizeResponse()
 
     async def Check(self, request: pb.CheckRequest) -> pb.CheckResponse:
-        self._access.require_operator()
+        self.access.require_operator()
         return await to_thread(self._store.check)
 
     async def Backup(self, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
-        self._access.require_operator()
+        self.access.require_operator()
         # One thread, so that the close comes after a read that a cancellation left running.
         chunks, thread = self._store.backup(), ThreadPoolExecutor(1, "backup")
         try:
@@ -168,7 +198,7 @@ class GatewayService:
             thread.shutdown(wait=False)
 
     def Reindex(self, request: pb.ReindexRequest) -> AsyncGenerator[pb.ReindexResponse]:
-        request.collection = self._access.name(request.collection.removesuffix(STANDBY), Role.admin)
+        request.collection = self.access.name(request.collection.removesuffix(STANDBY), Role.admin)
         check_layout(request.layout)
         progress = Progress()
 
@@ -182,7 +212,7 @@ class GatewayService:
 
     async def Status(self, request: pb.StatusRequest) -> pb.StatusResponse:
         status = pb.StatusResponse(collections=(await self.ListCollections(pb.ListCollectionsRequest())).collections)
-        if self._access.operator:
+        if self.access.operator:
             status.endpoints.extend(self._fleet.status())
             status.kernel = await to_thread(lambda: self._store.kernel)
             status.free_disk_bytes = shutil.disk_usage(self._store.spool).free

@@ -4,9 +4,10 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -45,49 +46,75 @@ def listed_keys(text: str | None) -> Keys | None:
     return (lambda key: known.get(key_digest(key))) if known else None
 
 
-def handlers(service: ServiceDescriptor, servicer: object, keys: Keys | None, admit: Callable[[Any], None]) -> Any:
-    """Serve each RPC with the servicer's method of that name, which takes the request, or their stream, alone."""
+WhenDone = Callable[[Callable[[], None]], object]  # takes what is to run once the reply has been sent
 
-    def check(given: dict[str, str], context: Any) -> None:
+
+@dataclass(frozen=True)
+class Gate:
+    """The way in to a server, for gRPC and HTTP alike."""
+
+    keys: Keys | None
+    admit: Callable[[WhenDone], None]
+
+    @contextmanager
+    def call(self, name: str, given: Mapping[str, str], peer: str, when_done: WhenDone) -> Iterator[None]:
+        """`given` is the call's metadata. Whatever fails inside comes out as a PagelensError."""
+        began, outcome, detail = time.perf_counter(), "CANCELLED", ""
+        insight.request_id.set(request_id := given.get("x-request-id", "")[:256] or secrets.token_hex(8))
+        caller.set(given.get("x-caller", "")[:256] or peer)
+        # After the reply is sent, so that the caller does not wait for the log.
+        when_done(lambda: _record(name, request_id, outcome, detail, time.perf_counter() - began))
+        try:
+            with insight.span(name, given):
+                self.identify(given)
+                self.admit(when_done)
+                yield
+            outcome = "OK"
+        except PagelensError as error:
+            outcome, detail = error.reason, str(error)
+            raise
+        except Exception as error:
+            log.exception("%s failed", name)
+            outcome, detail = "UNSPECIFIED", f"the server failed; look for request {request_id} in its log"
+            raise PagelensError(detail) from error
+
+    def identify(self, given: Mapping[str, str]) -> None:
         found = None
-        if keys:
+        if self.keys:
             scheme, _, key = given.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer":
                 raise Unauthenticated("this server needs an API key, and the call had none; set one")
-            if (found := keys(key)) is None:
+            if (found := self.keys(key)) is None:
                 raise Unauthenticated("this server does not know that API key; check the key")
         identity.set(found)
         headers.set(given)
-        admit(context)
 
-    methods = {method.name: _handler(method, getattr(servicer, method.name), check) for method in service.methods}
+
+def call_name(method: MethodDescriptor) -> str:
+    return f"{method.containing_service.name.removesuffix('Service')}.{method.name}"
+
+
+def handlers(service: ServiceDescriptor, servicer: object, gate: Gate) -> Any:
+    """Serve each RPC with the servicer's method of that name, which takes the request, or their stream, alone."""
+    methods = {method.name: _handler(method, getattr(servicer, method.name), gate) for method in service.methods}
     return grpc.method_handlers_generic_handler(service.full_name, methods)
 
 
-def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], check: Callable[..., None]) -> Any:
-    name = f"{method.containing_service.name.removesuffix('Service')}.{method.name}"
+def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], gate: Gate) -> Any:
+    name = call_name(method)
 
     @asynccontextmanager
     async def around(context: Any) -> AsyncIterator[None]:
-        began, outcome, detail = time.perf_counter(), "CANCELLED", ""
-        given = dict(context.invocation_metadata())
-        insight.request_id.set(request_id := given.get("x-request-id", "")[:256] or secrets.token_hex(8))
-        caller.set(given.get("x-caller", "")[:256] or context.peer())
-        # After the reply is sent, so that the caller does not wait for the log.
-        context.add_done_callback(lambda _: _record(name, request_id, outcome, detail, time.perf_counter() - began))
+        def when_done(callback: Callable[[], None]) -> None:
+            context.add_done_callback(lambda _: callback())
+
         try:
-            with insight.span(name, given):
-                check(given, context)
+            with gate.call(name, dict(context.invocation_metadata()), context.peer(), when_done):
                 yield
-            outcome = "OK"
             return
-        except PagelensError as known:
-            error = known
-        except Exception:
-            log.exception("%s failed", name)
-            error = PagelensError(f"the server failed; look for request {request_id} in its log")
-        outcome, detail = error.reason, str(error)
-        await context.abort_with_status(to_status(error))
+        except PagelensError as error:
+            status = to_status(error)
+        await context.abort_with_status(status)
 
     async def reply(request: Any, context: Any) -> Any:
         async with around(context):

@@ -40,7 +40,7 @@ def observed(service: str, level: str, http: str | None, otlp: str | None) -> It
         try:
             prometheus_client.start_http_server(port, host)
         except OSError as error:
-            raise SetupError(f"cannot listen on {http}: {error.strerror}; choose another --http") from error
+            raise SetupError(f"cannot listen on {http}: {error.strerror}; choose another address") from error
     if otlp:
         _start_tracing(service, otlp)
     try:

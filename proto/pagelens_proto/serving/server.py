@@ -6,7 +6,6 @@ import signal
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -65,14 +64,27 @@ class Listener:
             raise SetupError(message) from error
         return self.address if self.address.startswith("unix:") else join_address(split_address(self.address)[0], port)
 
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not (read_pem(self.cert) and read_pem(self.cert_key)):
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(str(self.cert), str(self.cert_key), password="")
+        except ssl.SSLError as error:
+            raise SetupError(f"{self.cert_key} is not the unencrypted key of {self.cert}; check both") from error
+        if read_pem(self.client_ca):
+            context.verify_mode = ssl.CERT_REQUIRED
+            try:
+                context.load_verify_locations(self.client_ca)
+            except ssl.SSLError as error:
+                raise SetupError(f"{self.client_ca} holds no certificate; check the TLS settings") from error
+        return context
+
     def _tls(self) -> grpc.ServerCredentials | None:
         cert, key, client_ca = read_pem(self.cert), read_pem(self.cert_key), read_pem(self.client_ca)
         if not (cert and key):
             return None
-        try:  # gRPC would report a bad pair as a failure to bind
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(str(self.cert), str(self.cert_key), password="")
-        except ssl.SSLError as error:
-            raise SetupError(f"{self.cert_key} is not the unencrypted key of {self.cert}; check both") from error
+        self.ssl_context()  # gRPC would report a bad pair as a failure to bind
         return grpc.ssl_server_credentials([(key, cert)], client_ca, require_client_auth=bool(client_ca))
 
 
@@ -98,7 +110,7 @@ class Server:
         server = grpc.aio.server(options=_OPTIONS)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         if not health_only:
-            server.add_generic_rpc_handlers([calls.handlers(self._service, self._servicer, listener.keys, self._admit)])
+            server.add_generic_rpc_handlers([calls.handlers(self._service, self._servicer, self.gate(listener))])
             names = [self._service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
             reflection.enable_server_reflection(names, server)
         address = listener.bind(server)
@@ -106,6 +118,10 @@ class Server:
         self._servers.append(server)
         log.info("listening on %s", address, extra={"address": address})
         return address
+
+    def gate(self, listener: Listener) -> calls.Gate:
+        """Calls that pass it are refused unless the server is ready, and are waited for when it drains."""
+        return calls.Gate(listener.keys, self._admit)
 
     async def listen_for_probes(self, address: str | None) -> None:
         """Kubernetes probes speak no TLS, so they may have a port of their own."""
@@ -132,13 +148,13 @@ class Server:
             await asyncio.sleep(0.01)
         await asyncio.gather(*(server.stop(0.5) for server in self._servers))
 
-    def _admit(self, context: Any) -> None:
+    def _admit(self, when_done: calls.WhenDone) -> None:
         if self._state != "ready":
             raise Unavailable(f"the server is {self._state}; try again shortly", retry_after=0.5)
         self._calls += 1
-        context.add_done_callback(self._finished)
+        when_done(self._finished)
 
-    def _finished(self, _: object) -> None:
+    def _finished(self) -> None:
         self._calls -= 1
 
     async def _report(self, service: str, serving: bool) -> None:

@@ -314,6 +314,124 @@ class GetPageResponse(_message.Message):
     embedding: _common_pb2.Embedding
     def __init__(self, text: _Optional[str] = ..., embedding: _Optional[_Union[_common_pb2.Embedding, _Mapping]] = ...) -> None: ...
 
+class GetPageImageRequest(_message.Message):
+    __slots__ = ("collection", "document", "page", "pixels")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    document: str
+    page: int
+    pixels: int
+    def __init__(self, collection: _Optional[str] = ..., document: _Optional[str] = ..., page: _Optional[int] = ..., pixels: _Optional[int] = ...) -> None: ...
+
+class GetPageImageResponse(_message.Message):
+    __slots__ = ("jpeg", "width", "height")
+    JPEG_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    jpeg: bytes
+    width: int
+    height: int
+    def __init__(self, jpeg: _Optional[bytes] = ..., width: _Optional[int] = ..., height: _Optional[int] = ...) -> None: ...
+
+class GetHeatMapRequest(_message.Message):
+    __slots__ = ("collection", "document", "page", "text", "image", "mode", "word", "png_pixels")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    WORD_FIELD_NUMBER: _ClassVar[int]
+    PNG_PIXELS_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    document: str
+    page: int
+    text: str
+    image: bytes
+    mode: Mode
+    word: str
+    png_pixels: int
+    def __init__(self, collection: _Optional[str] = ..., document: _Optional[str] = ..., page: _Optional[int] = ..., text: _Optional[str] = ..., image: _Optional[bytes] = ..., mode: _Optional[_Union[Mode, str]] = ..., word: _Optional[str] = ..., png_pixels: _Optional[int] = ...) -> None: ...
+
+class Box(_message.Message):
+    __slots__ = ("left", "top", "right", "bottom")
+    LEFT_FIELD_NUMBER: _ClassVar[int]
+    TOP_FIELD_NUMBER: _ClassVar[int]
+    RIGHT_FIELD_NUMBER: _ClassVar[int]
+    BOTTOM_FIELD_NUMBER: _ClassVar[int]
+    left: float
+    top: float
+    right: float
+    bottom: float
+    def __init__(self, left: _Optional[float] = ..., top: _Optional[float] = ..., right: _Optional[float] = ..., bottom: _Optional[float] = ...) -> None: ...
+
+class Region(_message.Message):
+    __slots__ = ("box", "weight", "start", "end")
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    box: Box
+    weight: float
+    start: int
+    end: int
+    def __init__(self, box: _Optional[_Union[Box, _Mapping]] = ..., weight: _Optional[float] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
+
+class WordMap(_message.Message):
+    __slots__ = ("word", "score", "regions")
+    WORD_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
+    word: str
+    score: float
+    regions: _containers.RepeatedCompositeFieldContainer[Region]
+    def __init__(self, word: _Optional[str] = ..., score: _Optional[float] = ..., regions: _Optional[_Iterable[_Union[Region, _Mapping]]] = ...) -> None: ...
+
+class GetHeatMapResponse(_message.Message):
+    __slots__ = ("regions", "words", "text", "png")
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PNG_FIELD_NUMBER: _ClassVar[int]
+    regions: _containers.RepeatedCompositeFieldContainer[Region]
+    words: _containers.RepeatedCompositeFieldContainer[WordMap]
+    text: str
+    png: bytes
+    def __init__(self, regions: _Optional[_Iterable[_Union[Region, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[WordMap, _Mapping]]] = ..., text: _Optional[str] = ..., png: _Optional[bytes] = ...) -> None: ...
+
+class AskRequest(_message.Message):
+    __slots__ = ("collection", "question", "k", "mode", "where", "documents")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    QUESTION_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    WHERE_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    question: str
+    k: int
+    mode: Mode
+    where: str
+    documents: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, collection: _Optional[str] = ..., question: _Optional[str] = ..., k: _Optional[int] = ..., mode: _Optional[_Union[Mode, str]] = ..., where: _Optional[str] = ..., documents: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class AskResponse(_message.Message):
+    __slots__ = ("found", "text", "citations", "notes", "error")
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    CITATIONS_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    found: SearchResponse
+    text: str
+    citations: _containers.RepeatedScalarFieldContainer[int]
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    error: _common_pb2.Error
+    def __init__(self, found: _Optional[_Union[SearchResponse, _Mapping]] = ..., text: _Optional[str] = ..., citations: _Optional[_Iterable[int]] = ..., notes: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[_common_pb2.Error, _Mapping]] = ...) -> None: ...
+
 class ListDocumentsRequest(_message.Message):
     __slots__ = ("collection", "page_size", "page_token", "prefix", "where")
     COLLECTION_FIELD_NUMBER: _ClassVar[int]

@@ -79,6 +79,21 @@ class GatewayServiceStub(object):
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.GetPageRequest.SerializeToString,
                 response_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetPageResponse.FromString,
                 _registered_method=True)
+        self.GetPageImage = channel.unary_unary(
+                '/pagelens.v1.GatewayService/GetPageImage',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.GetPageImageRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetPageImageResponse.FromString,
+                _registered_method=True)
+        self.GetHeatMap = channel.unary_unary(
+                '/pagelens.v1.GatewayService/GetHeatMap',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.GetHeatMapRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetHeatMapResponse.FromString,
+                _registered_method=True)
+        self.Ask = channel.unary_stream(
+                '/pagelens.v1.GatewayService/Ask',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.AskRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.AskResponse.FromString,
+                _registered_method=True)
         self.ListDocuments = channel.unary_unary(
                 '/pagelens.v1.GatewayService/ListDocuments',
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.ListDocumentsRequest.SerializeToString,
@@ -194,6 +209,31 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetPageImage(self, request, context):
+        """Draws a page, from the gateway's copy of its file. Fails with NOT_FOUND, UNREADABLE or BUSY.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHeatMap(self, request, context):
+        """Shows where a page matches a query. In a pooled collection this embeds the page again.
+        Fails as Search does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Ask(self, request, context):
+        """Finds pages, sends them to the operator's language model, and streams an answer that cites them.
+
+        The first message has the pages. If no model is set up, or it fails, the last message has an
+        `error` and the call still ends with OK. Otherwise it fails as Search does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListDocuments(self, request, context):
         """Lists documents in the byte order of their ids. Fails with NOT_FOUND.
         """
@@ -298,6 +338,21 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.GetPage,
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetPageRequest.FromString,
                     response_serializer=pagelens_dot_v1_dot_gateway__pb2.GetPageResponse.SerializeToString,
+            ),
+            'GetPageImage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPageImage,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetPageImageRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.GetPageImageResponse.SerializeToString,
+            ),
+            'GetHeatMap': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHeatMap,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.GetHeatMapRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.GetHeatMapResponse.SerializeToString,
+            ),
+            'Ask': grpc.unary_stream_rpc_method_handler(
+                    servicer.Ask,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.AskRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.AskResponse.SerializeToString,
             ),
             'ListDocuments': grpc.unary_unary_rpc_method_handler(
                     servicer.ListDocuments,
@@ -544,6 +599,87 @@ class GatewayService(object):
             '/pagelens.v1.GatewayService/GetPage',
             pagelens_dot_v1_dot_gateway__pb2.GetPageRequest.SerializeToString,
             pagelens_dot_v1_dot_gateway__pb2.GetPageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPageImage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/GetPageImage',
+            pagelens_dot_v1_dot_gateway__pb2.GetPageImageRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.GetPageImageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHeatMap(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/GetHeatMap',
+            pagelens_dot_v1_dot_gateway__pb2.GetHeatMapRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.GetHeatMapResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Ask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/Ask',
+            pagelens_dot_v1_dot_gateway__pb2.AskRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.AskResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,0 +1,1 @@
+"""What a page looks like, and where on it a query matches."""

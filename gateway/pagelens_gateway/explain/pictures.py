@@ -1,0 +1,83 @@
+"""Pages drawn on demand from the stored copies of their files."""
+
+import asyncio
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from cachetools import TTLCache
+
+from pagelens_gateway import metrics
+from pagelens_gateway.documents.pages import ReadPage, Source, View
+from pagelens_gateway.documents.workers import Workers
+from pagelens_gateway.index.store import Scope, Store
+from pagelens_proto.errors import Busy, InvalidInput, NotFound, StorageError, check_limit
+from pagelens_proto.v1 import gateway_pb2 as pb
+
+LEAST_PIXELS, DEFAULT_PIXELS, MOST_PIXELS = 1024, 2_000_000, 16_000_000
+DRAWINGS = 256  # running or waiting
+_CACHE_BYTES, _CACHE_SECONDS = 64 * 2**20, 600
+
+
+def view_of(pixels: int) -> View:
+    check_limit(pixels, MOST_PIXELS, "pixels", "ask for fewer")
+    if 0 < pixels < LEAST_PIXELS:
+        raise InvalidInput(f"{pixels} pixels cannot show a page; give width times height, at least {LEAST_PIXELS:,}")
+    return View(pixels or DEFAULT_PIXELS)
+
+
+class Pictures:
+    def __init__(self, store: Store, workers: Workers, threads: int) -> None:
+        self._store, self._workers = store, workers
+        self._turns, self._drawings = asyncio.Semaphore(threads), 0
+        # By the copy, which is named after its content. Only `_source` gives one, so a hit has passed the scope.
+        self._cache: MutableMapping[tuple[Path, int, View], pb.GetPageImageResponse] = TTLCache(
+            _CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda image: len(image.jpeg) + 256
+        )
+
+    async def image(
+        self, collection: str, document: str, page: int, scope: Scope, view: View
+    ) -> pb.GetPageImageResponse:
+        source = await self._source(collection, document, page, scope)
+        if source is None or source.format == "text":
+            return pb.GetPageImageResponse()
+        if (image := self._cache.get(key := (source.path, page, view))) is None:
+            image = pb.GetPageImageResponse()
+            if picture := (await self._read(source, page, view)).picture:
+                from pagelens_gateway.explain.painting import to_jpeg  # a gateway that only searches never loads Pillow
+
+                image.jpeg = await asyncio.to_thread(to_jpeg, picture)
+                image.width, image.height = picture.width, picture.height
+            self._cache[key] = image
+        return image
+
+    async def read(self, collection: str, document: str, page: int, scope: Scope, view: View) -> ReadPage:
+        source = await self._source(collection, document, page, scope)
+        return await self._read(source, page, view) if source else ReadPage(page)
+
+    async def _source(self, collection: str, document: str, page: int, scope: Scope) -> Source | None:
+        found, original = await asyncio.to_thread(self._store.get, collection, document, scope)
+        if not 1 <= page <= found.pages:
+            raise NotFound(f"{document!r} has no page {page}; ask for one from 1 to {found.pages}")
+        return Source(original.copy, original.format, found.pages) if original else None
+
+    async def _read(self, source: Source, page: int, view: View) -> ReadPage:
+        with self._admitted(), metrics.stage("draw"):
+            async with self._turns:
+                try:
+                    (read,) = await self._workers.read(source, range(page, page + 1), view)
+                except StorageError as error:
+                    if source.path.exists():
+                        raise
+                    raise NotFound("the document's file was deleted or replaced; search again") from error
+        return read
+
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
+        if self._drawings >= DRAWINGS:
+            raise Busy(f"{DRAWINGS} pages are being drawn; try again shortly", retry_after=0.5)
+        self._drawings += 1
+        try:
+            yield
+        finally:
+            self._drawings -= 1
