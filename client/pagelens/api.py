@@ -4,11 +4,13 @@ from pagelens.async_client import AsyncClient
 from pagelens.client import Client
 from pagelens.requests import EVERYONE
 from pagelens.results import (
+    Answer,
     CheckReport,
     Collection,
     Damage,
     Document,
     Endpoint,
+    HeatMap,
     Hit,
     Hits,
     Indexed,
@@ -16,7 +18,9 @@ from pagelens.results import (
     InputsFailed,
     Page,
     Progress,
+    Region,
     Status,
+    WordMap,
 )
 from pagelens_proto.errors import (
     Busy,
@@ -35,6 +39,7 @@ from pagelens_proto.vectors import Embedding
 
 __all__ = [
     "EVERYONE",
+    "Answer",
     "AsyncClient",
     "Busy",
     "CheckReport",
@@ -47,6 +52,7 @@ __all__ = [
     "Embedding",
     "Endpoint",
     "Forbidden",
+    "HeatMap",
     "Hit",
     "Hits",
     "IndexReport",
@@ -57,9 +63,11 @@ __all__ = [
     "Page",
     "PagelensError",
     "Progress",
+    "Region",
     "SetupError",
     "Status",
     "StorageError",
     "Unauthenticated",
     "Unavailable",
+    "WordMap",
 ]

@@ -27,6 +27,36 @@ class Hits(list[Hit]):
     mode = note = ""
 
 
+@dataclass
+class Answer:
+    text: str = ""
+    hits: Hits = field(default_factory=Hits)
+    citations: dict[int, Hit] = field(default_factory=dict)  # by the [number] in the text; only pages that were sent
+    notes: list[str] = field(default_factory=list)
+    error: PagelensError | None = None  # why there is no text, or no more of it
+
+
+@dataclass(frozen=True)
+class Region:
+    weight: float
+    box: tuple[float, float, float, float] | None  # left, top, right and bottom, from 0 to 1
+    span: tuple[int, int] | None  # in the page's text
+
+
+@dataclass(frozen=True)
+class WordMap:
+    score: float
+    regions: list[Region]
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    regions: list[Region]
+    words: dict[str, WordMap]
+    text: str
+    png: bytes = field(repr=False)
+
+
 @dataclass(frozen=True)
 class Document:
     document: str
@@ -149,6 +179,16 @@ def to_hits(reply: gateway_pb2.SearchResponse) -> Hits:
     )
     hits.mode, hits.note = _word(gateway_pb2.Mode.Name(reply.mode)), reply.note
     return hits
+
+
+def _to_region(one: gateway_pb2.Region) -> Region:
+    box = (one.box.left, one.box.top, one.box.right, one.box.bottom) if one.HasField("box") else None
+    return Region(one.weight, box, (one.start, one.end) if one.end else None)
+
+
+def to_heat_map(reply: gateway_pb2.GetHeatMapResponse) -> HeatMap:
+    words = {one.word: WordMap(one.score, [*map(_to_region, one.regions)]) for one in reply.words}
+    return HeatMap([*map(_to_region, reply.regions)], words, reply.text, reply.png)
 
 
 def to_document(one: gateway_pb2.Document) -> Document:

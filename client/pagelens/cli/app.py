@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagelens.cli import care, documents, indexing, queries, status
+from pagelens.cli import answers, care, documents, indexing, queries, status
 from pagelens.cli.output import Output
 from pagelens.cli.session import Session
 
@@ -77,6 +77,8 @@ def _add(name: str, command: Callable[..., bool]) -> None:
 
 _add("index", indexing.index)
 _add("search", queries.search)
+_add("ask", answers.ask)
+_add("heatmap", answers.heat_map)
 _add("list", documents.list_documents)
 _add("update", documents.update)
 _add("delete", documents.delete)
@@ -87,7 +89,7 @@ _add("backup", care.backup)
 _add("reindex", care.reindex)
 # Listed for the help alone: `main` has become the server before this module is imported.
 for _name, _text in {
-    "serve": "Run a gateway with an embedder of its own.",
+    "serve": "Run a gateway with an embedder of its own, and the web page.",
     "gateway": "Run a gateway, which stores and searches documents.",
     "embedder": "Run an embedder, which serves one model.",
 }.items():

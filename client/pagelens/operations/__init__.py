@@ -1,0 +1,1 @@
+"""The parts of `AsyncClient`, by what they work on."""

@@ -1,0 +1,85 @@
+"""The settings and the connection that every operation uses."""
+
+import os
+import socket
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from pagelens import requests
+from pagelens.asking import AskingConnection
+from pagelens.files import PathLike
+from pagelens.local import Attachment
+from pagelens.requests import Storage
+from pagelens.runtime import Asynchronous, Runtime
+from pagelens_proto.channel import Credentials, is_loopback
+from pagelens_proto.errors import SetupError
+from pagelens_proto.folder import default_data
+from pagelens_proto.v1 import gateway_pb2 as pb
+
+
+class Connected:
+    _runtime: Runtime = Asynchronous()
+
+    def __init__(
+        self,
+        gateway: str | None = None,
+        *,
+        data: PathLike | None = None,
+        collection: str = "",
+        model: str = "",
+        storage: Storage | None = None,
+        pool: int | None = None,
+        api_key: str | None = None,
+        tls: bool = False,
+        tls_ca: PathLike | None = None,
+        tls_client_cert: PathLike | None = None,
+        tls_client_key: PathLike | None = None,
+        timeout: float | None = 60,
+        retry: bool = True,
+    ) -> None:
+        if gateway and data:
+            raise SetupError("both a gateway and a data folder are named; name one")
+        if not gateway and not data:
+            gateway, data = os.environ.get("PAGELENS_GATEWAY"), os.environ.get("PAGELENS_DATA")
+        self._collection, self._timeout = collection, timeout
+        self._attachment, self._source = None, ""
+        self._model, self._layout = model_name(model), requests.layout(storage, pool)
+        if gateway:
+            files = (Path(path) if path else None for path in (tls_ca, tls_client_cert, tls_client_key))
+            credentials = Credentials(api_key or os.environ.get("PAGELENS_API_KEY"), tls, *files)
+            self._source = "" if is_loopback(gateway) else socket.gethostname()
+        else:
+            self._attachment = Attachment(Path(data or default_data()), self._model)
+            gateway, credentials = self._attachment.address, Credentials()
+        self._connection = AskingConnection(self._runtime, gateway, credentials, retry)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        self._connection.close()
+        if self._attachment:
+            await self._runtime.offload(self._attachment.close)
+
+    async def optimize(self, *, collection: str = "", timeout: float | None = None) -> None:
+        """Return when the collection's background work is done."""
+        await self._connection.call("Optimize", pb.OptimizeRequest(collection=collection or self._collection), timeout)
+
+    async def _call(
+        self, method: str, request: object, groups: Iterable[str] | None = None, timeout: float | None = None
+    ) -> Any:
+        named = None if groups is None else requests.names(groups)
+        return await self._connection.call(method, request, timeout or self._timeout, named)
+
+    async def _settle(self, collection: str) -> None:
+        """A data folder's gateway may exit with this client, so its background work is waited for."""
+        if self._attachment:
+            await self.optimize(collection=collection)
+
+
+def model_name(model: str) -> str:
+    return str(Path(model).resolve()) if model and Path(model).is_dir() else model

@@ -1,0 +1,68 @@
+"""Whole collections, and the gateway itself."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from pagelens import requests, results
+from pagelens.backups import back_up
+from pagelens.files import PathLike
+from pagelens.operations.base import Connected, model_name
+from pagelens.requests import Storage
+from pagelens.results import (
+    CheckReport,
+    Collection,
+    Status,
+)
+from pagelens_proto.v1 import gateway_pb2 as pb
+
+
+class CareOperations(Connected):
+    async def delete_collection(self, collection: str) -> bool:
+        request = pb.DeleteCollectionRequest(collection=collection)
+        return bool((await self._connection.call("DeleteCollection", request, None)).deleted)
+
+    async def collections(self, *, groups: Iterable[str] | None = None) -> list[Collection]:
+        reply = await self._call("ListCollections", pb.ListCollectionsRequest(), groups)
+        return [results.to_collection(one) for one in reply.collections]
+
+    async def status(self, *, groups: Iterable[str] | None = None) -> Status:
+        return results.to_status(await self._call("Status", pb.StatusRequest(), groups))
+
+    async def check(self) -> CheckReport:
+        """Compare everything stored with its checksums."""
+        return results.to_check_report(await self._connection.call("Check", pb.CheckRequest(), None))
+
+    async def backup(self, folder: PathLike, *, progress: Callable[[int, int], None] = lambda done, total: None) -> int:
+        """Copy the gateway's data to a new folder on this machine, which is then a data folder. Returns its bytes."""
+        return await back_up(self._runtime, self._connection, Path(folder).expanduser().resolve(), progress)
+
+    async def reindex(
+        self,
+        model: str = "",
+        *,
+        storage: Storage | None = None,
+        pool: int | None = None,
+        switch: bool = False,
+        collection: str = "",
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> str:
+        """Bring the collection's standby, "NAME~standby", up to date in this model and layout. Returns the model.
+
+        `switch` then swaps the two. With nothing named, the standby keeps what it has, so a second switch rolls back.
+        """
+        name, replies = collection or self._collection or "default", list[pb.ReindexResponse]()
+        request = pb.ReindexRequest(
+            collection=name, model=model_name(model), layout=requests.layout(storage, pool), switch=switch
+        )
+        for one in await self.collections() if not (model or storage or pool) else ():
+            if one.name == f"{name}~standby":  # named now, so that a retry cannot switch back
+                request.model, request.layout.pool = one.fingerprint, one.pool
+                request.layout.storage = pb.STORAGE_BITS if one.storage == "bits" else pb.STORAGE_INT8
+
+        def on_reply(reply: pb.ReindexResponse) -> None:
+            replies[:] = [reply]
+            progress(reply.pages_done, reply.pages)
+
+        await self._connection.replies("Reindex", request, on_reply)
+        await self._settle(collection)
+        return replies[0].model
