@@ -24,8 +24,7 @@ import numpy as np
 
 from benchmarks import text_avx2, text_data
 from pagelens_embedder import colbert
-from pagelens_embedder.colbert import cpu
-from pagelens_embedder.colbert import DEFAULT_MODEL
+from pagelens_embedder.colbert import DEFAULT_MODEL, cpu
 from pagelens_embedder.colbert.checkpoint import Checkpoint
 from pagelens_embedder.colbert.text_model import TextModel
 from pagelens_embedder.colbert.windows import Text

@@ -78,8 +78,9 @@ class Indexing:
         """A header for each file that the gateway must hear of. Only a file that is stored is read here."""
         headers, wanted = {}, self.header.target
         metadata = repr(unpack_metadata(wanted.metadata)) if wanted.HasField("metadata") else None  # 1 is not True
-        readers = sorted(set(wanted.readers.groups)) if wanted.readers.groups or wanted.readers.everyone else None
+        readers = sorted(set(wanted.readers.groups)) if wanted.HasField("readers") else None
         ask_anyway = self.header.force or self.header.HasField("ocr") or wanted.HasField("layout")
+        ask_anyway |= readers == [] and not wanted.readers.everyone  # to be refused
         for path, size in found.sizes.items():
             (header := pb.UploadHeader()).CopyFrom(self.header)
             header.target.document, header.size = document_id(path, self.source), size

@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from pagelens_gateway.documents.sheets import print_everything
-from pagelens_proto.errors import InvalidInput, SetupError
+from pagelens_proto.errors import InvalidInput
 
 _PACKAGES = "libreoffice-writer-nogui, libreoffice-calc-nogui and libreoffice-impress-nogui"
 _ON_MACOS = "/Applications/LibreOffice.app/Contents/MacOS"
@@ -49,7 +49,9 @@ def converted(path: Path, suffix: str, folder: Path, *, spreadsheet: bool) -> Pa
 def _convert(document: Path, kind: str) -> Path:
     program = shutil.which("soffice") or shutil.which("libreoffice") or shutil.which("soffice", path=_ON_MACOS)
     if program is None:
-        raise SetupError(f"Office files need LibreOffice on the gateway; install it (Debian: {_PACKAGES})")
+        raise InvalidInput(
+            f"Office files need LibreOffice on the gateway; install it (Debian: {_PACKAGES})", "UNSUPPORTED"
+        )
     profile = _profile()
     arguments = [f"-env:UserInstallation={profile.as_uri()}", "--headless", "--norestore", "--convert-to", kind]
     # A document can ask for the value of a variable, and the gateway's hold its keys.

@@ -13,7 +13,7 @@ import pypdfium2.raw as raw
 from numpy.typing import NDArray
 
 from pagelens_gateway.documents.words import Indices, Points, Words, code_points, locate
-from pagelens_proto.errors import SetupError
+from pagelens_proto.errors import InvalidInput
 
 _SAMPLED_CHARACTERS = 64
 _GARBLED_SHARE = 0.3  # formulas and bullets are often unmapped, on pages that are otherwise fine
@@ -62,9 +62,10 @@ class TextLayer:
             if raw.FPDFFont_GetIsEmbedded(font := raw.FPDFTextObj_GetFont(run)) == 0:
                 drawn.append(bool(raw.FPDFFont_GetGlyphPath(font, int(self._codes[index]), 12)))
         if 2 * sum(drawn) < len(drawn):  # an installed font may lack a rare character
-            raise SetupError(
+            raise InvalidInput(
                 "the PDF does not embed its Chinese, Japanese or Korean font, and the gateway has none to draw it "
-                "with; install fonts-noto-cjk there and restart it"
+                "with; install fonts-noto-cjk there and restart it",
+                "UNSUPPORTED",
             )
 
     def annotations(self) -> Iterator[Words]:

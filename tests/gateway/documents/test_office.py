@@ -19,7 +19,7 @@ from PIL import Image
 
 from pagelens_gateway.documents.pages import Source
 from pagelens_gateway.documents.workers import Workers
-from pagelens_proto.errors import InvalidInput, SetupError
+from pagelens_proto.errors import InvalidInput
 from tests.gateway.documents.files import VISUAL, picture_of
 from tests.support.samples import encoded
 
@@ -143,5 +143,5 @@ async def test_encrypted_and_damaged_files_are_told_apart(read):
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere LibreOffice is found without PATH")
 async def test_without_libreoffice_the_message_names_it(read, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with closing(Workers(1)) as bare, pytest.raises(SetupError, match=r"LibreOffice.*libreoffice-writer"):
+    with closing(Workers(1)) as bare, pytest.raises(InvalidInput, match=r"LibreOffice.*libreoffice-writer"):
         await read(saved(letter("Dear Ada")), "a.docx", using=bare)

@@ -190,5 +190,5 @@ def test_with_no_chinese_font_drawing_is_refused(spool, tmp_path):
         shutil.copy(latin, fonts)
     result = subprocess.run([sys.executable, "-c", WITHOUT_FONTS, spool(drawn(chinese)), fonts], capture_output=True)
     assert result.stdout.decode().strip() == ascii("年度报告")  # a text model needs no font
-    assert b"SetupError" in result.stderr
+    assert b"InvalidInput" in result.stderr
     assert b"install fonts-noto-cjk" in result.stderr

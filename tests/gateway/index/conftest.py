@@ -8,10 +8,10 @@ def open_store(tmp_path):
     """Opens the test's data folder, closing it first if it is open: a restart. Segments are small."""
     opened = []
 
-    def reopen():
+    def reopen(segment_bytes=20_000):
         while opened:
             opened.pop().close()
-        opened.append(LocalStore(tmp_path, 2, segment_bytes=20_000))
+        opened.append(LocalStore(tmp_path, 2, segment_bytes))
         return opened[0]
 
     yield reopen

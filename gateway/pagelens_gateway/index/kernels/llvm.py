@@ -52,7 +52,8 @@ def store(builder: Any, value: Any, address: Any) -> None:
 
 
 def prefetch(builder: Any, address: Any) -> None:
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.inttoptr(address, I8.as_pointer()), I32(0), I32(3), I32(1))
+    """Into the L2 cache, which keeps more reads in flight than the L1 does."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.inttoptr(address, I8.as_pointer()), I32(0), I32(2), I32(1))
 
 
 @intrinsic

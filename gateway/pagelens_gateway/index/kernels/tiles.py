@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from pagelens_gateway.index.kernels.llvm import F32, I8, I32, I64, at, call, load, prefetch, splat, store
 from pagelens_gateway.index.kernels.paths import LANES, PATH, Path, float_step
 
-_PREFETCH_BYTES = 4096
+_PREFETCH_BYTES = 8192
 # Rows unpacked at a time: a whole number of tiles on every path, and small enough for the L1 cache.
 SLAB = 48
 

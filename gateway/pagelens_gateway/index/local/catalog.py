@@ -96,11 +96,11 @@ class Catalog:
         return connection
 
     @contextmanager
-    def reading(self) -> Iterator[Database]:
+    def reading(self, fresh: bool = False) -> Iterator[Database]:
         """One consistent view, fixed by the first statement. It never waits for the writer."""
         with storage_errors():
             try:
-                db = self._idle.pop()
+                db = self._connect() if fresh else self._idle.pop()
             except IndexError:
                 db = self._connect()
             db.execute("BEGIN")
@@ -108,7 +108,7 @@ class Catalog:
                 yield db
             finally:
                 db.end()
-                self._idle.append(db)
+                db.close() if fresh else self._idle.append(db)
 
     @contextmanager
     def writing(self) -> Iterator[Database]:

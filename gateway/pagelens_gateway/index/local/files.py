@@ -70,7 +70,8 @@ class Files:
     @contextmanager
     def held(self) -> Iterator[Database]:
         """A view of the catalog, none of whose files is deleted while it lasts."""
-        with self.catalog.reading() as db:
+        # On a used connection, FTS5's integrity check trusts a stale cache and reports damage that is not there.
+        with self.catalog.reading(fresh=True) as db:
             with self.catalog.write_lock:
                 self._holds += 1
                 db.run("SELECT 1 FROM collections")

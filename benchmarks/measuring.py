@@ -1,0 +1,90 @@
+"""What the search benchmarks share: a loaded gateway, timings, recall and tables."""
+
+import platform
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from pagelens import Client, Hit
+from pagelens_proto.cores import usable_cores
+from pagelens_proto.vectors import Floats
+
+DOCUMENT_PAGES = 100
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"(model name|cpu family)\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else ""))
+    return (
+        f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family')}), {usable_cores()} cores"
+    )
+
+
+class Peak:
+    """Samples the private memory of a process and its children, which leaves out the page cache. Linux only."""
+
+    def __init__(self, pid: int) -> None:
+        self._process, self._done = psutil.Process(pid), threading.Event()
+        self.samples: list[float] = []
+
+    def __enter__(self) -> "Peak":
+        threading.Thread(target=self._sample, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    @property
+    def megabytes(self) -> float:
+        return max(self.samples)
+
+    def _sample(self) -> None:
+        while not self._done.is_set():
+            with suppress(psutil.Error):
+                used = [one.memory_info() for one in (self._process, *self._process.children(recursive=True))]
+                self.samples.append(sum(one.rss - one.shared for one in used) / 1e6)
+            self._done.wait(0.2)
+
+
+def load(lens: Client, pages: Iterable[Floats], collection: str = "", first: int = 0) -> None:
+    """As documents of 100 pages, each named by the number of its first."""
+    pages = iter(pages)
+    while some := list(islice(pages, DOCUMENT_PAGES)):
+        lens.put_vectors(str(first), some, collection=collection)
+        first += len(some)
+
+
+def numbers(hits: Sequence[Hit]) -> list[int]:
+    return [int(hit.document) + hit.page - 1 for hit in hits]
+
+
+def timed(
+    search: Callable[[Floats], Any], queries: Sequence[Floats], warm: bool = True
+) -> tuple[list[float], list[Any]]:
+    """Each query's milliseconds and result, after one to warm up."""
+    if warm:
+        search(queries[-1])
+    milliseconds, results = [], []
+    for query in queries:
+        began = time.perf_counter()
+        results.append(search(query))
+        milliseconds.append(1000 * (time.perf_counter() - began))
+    return milliseconds, results
+
+
+def recall(found: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> float:
+    return float(np.mean([len({*ours} & {*theirs}) / len(theirs) for ours, theirs in zip(found, true, strict=False)]))
+
+
+def row(*cells: object) -> None:
+    """Of a Markdown table."""
+    texts = (format(cell, ".3g" if cell < 100 else ",.0f") if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
