@@ -17,18 +17,20 @@ from pagelens_gateway.index.words import fold
 from pagelens_gateway.models import pool_for
 from pagelens_gateway.pipeline import input_for
 from pagelens_gateway.search import _UNKNOWN, Searcher
-from pagelens_proto.errors import Conflict, InvalidInput, PagelensError
+from pagelens_proto.errors import Busy, Conflict, InvalidInput, PagelensError
 from pagelens_proto.inputs import check_input
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.v1 import gateway_pb2 as pb
 from pagelens_proto.vectors import Embedding
 
+MAPS = 64  # in progress
 _CACHE_BYTES, _CACHE_SECONDS = 64 * 2**20, 600
 
 
 class HeatMaps:
     def __init__(self, store: Store, fleet: Fleet, searcher: Searcher, pictures: Pictures) -> None:
         self._store, self._fleet, self._searcher, self._pictures = store, fleet, searcher, pictures
+        self._maps = 0
         self._thread = ThreadPoolExecutor(1, "heat")  # so that maps take one core at most from searches
         # By the digest of what the model was given, which a caller has only from a page that it may read.
         self._unpooled: MutableMapping[tuple[str, bytes], Embedding] = TTLCache(
@@ -37,6 +39,15 @@ class HeatMaps:
 
     async def make(self, request: pb.GetHeatMapRequest, scope: Scope) -> pb.GetHeatMapResponse:
         """`request` has its collection's full name."""
+        if self._maps >= MAPS:
+            raise Busy(f"{MAPS} heat maps are being made; try again shortly", retry_after=0.5)
+        self._maps += 1
+        try:
+            return await self._make(request, scope)
+        finally:
+            self._maps -= 1
+
+    async def _make(self, request: pb.GetHeatMapRequest, scope: Scope) -> pb.GetHeatMapResponse:
         kind, name, view = request.WhichOneof("query"), request.collection, view_of(request.png_pixels)
         if kind is None or (kind == "image" and request.mode == pb.MODE_KEYWORD):
             raise InvalidInput("the heat map has no query that its mode can use; give it text, or an image for maxsim")

@@ -1,9 +1,10 @@
 """Pages drawn on demand from the stored copies of their files."""
 
 import asyncio
-from collections.abc import Iterator, MutableMapping
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, MutableMapping
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from cachetools import TTLCache
 
@@ -14,8 +15,11 @@ from pagelens_gateway.index.store import Scope, Store
 from pagelens_proto.errors import Busy, InvalidInput, NotFound, StorageError, check_limit
 from pagelens_proto.v1 import gateway_pb2 as pb
 
+T = TypeVar("T")
+
 LEAST_PIXELS, DEFAULT_PIXELS, MOST_PIXELS = 1024, 2_000_000, 16_000_000
 DRAWINGS = 256  # running or waiting
+_TURN_SECONDS = 0.5
 _CACHE_BYTES, _CACHE_SECONDS = 64 * 2**20, 600
 
 
@@ -29,7 +33,7 @@ def view_of(pixels: int) -> View:
 class Pictures:
     def __init__(self, store: Store, workers: Workers, threads: int) -> None:
         self._store, self._workers = store, workers
-        self._turns, self._drawings = asyncio.Semaphore(threads), 0
+        self._turns, self._drawings = asyncio.Semaphore(max(1, threads // 2)), 0
         # By the copy, which is named after its content. Only `_source` gives one, so a hit has passed the scope.
         self._cache: MutableMapping[tuple[Path, int, View], pb.GetPageImageResponse] = TTLCache(
             _CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda image: len(image.jpeg) + 256
@@ -42,18 +46,12 @@ class Pictures:
         if source is None or source.format == "text":
             return pb.GetPageImageResponse()
         if (image := self._cache.get(key := (source.path, page, view))) is None:
-            image = pb.GetPageImageResponse()
-            if picture := (await self._read(source, page, view)).picture:
-                from pagelens_gateway.explain.painting import to_jpeg  # a gateway that only searches never loads Pillow
-
-                image.jpeg = await asyncio.to_thread(to_jpeg, picture)
-                image.width, image.height = picture.width, picture.height
-            self._cache[key] = image
+            image = self._cache[key] = await self._in_turn(partial(self._jpeg, source, page, view))
         return image
 
     async def read(self, collection: str, document: str, page: int, scope: Scope, view: View) -> ReadPage:
         source = await self._source(collection, document, page, scope)
-        return await self._read(source, page, view) if source else ReadPage(page)
+        return await self._in_turn(partial(self._read, source, page, view)) if source else ReadPage(page)
 
     async def _source(self, collection: str, document: str, page: int, scope: Scope) -> Source | None:
         found, original = await asyncio.to_thread(self._store.get, collection, document, scope)
@@ -61,23 +59,35 @@ class Pictures:
             raise NotFound(f"{document!r} has no page {page}; ask for one from 1 to {found.pages}")
         return Source(original.copy, original.format, found.pages) if original else None
 
+    async def _jpeg(self, source: Source, page: int, view: View) -> pb.GetPageImageResponse:
+        from pagelens_gateway.explain.painting import to_jpeg  # a gateway that only searches never loads Pillow
+
+        if (picture := (await self._read(source, page, view)).picture) is None:
+            return pb.GetPageImageResponse()
+        jpeg = await asyncio.to_thread(to_jpeg, picture)
+        return pb.GetPageImageResponse(jpeg=jpeg, width=picture.width, height=picture.height)
+
     async def _read(self, source: Source, page: int, view: View) -> ReadPage:
-        with self._admitted(), metrics.stage("draw"):
-            async with self._turns:
-                try:
-                    (read,) = await self._workers.read(source, range(page, page + 1), view)
-                except StorageError as error:
-                    if source.path.exists():
-                        raise
-                    raise NotFound("the document's file was deleted or replaced; search again") from error
+        try:
+            (read,) = await self._workers.read(source, range(page, page + 1), view)
+        except StorageError as error:
+            if source.path.exists():
+                raise
+            raise NotFound("the document's file was deleted or replaced; search again") from error
         return read
 
-    @contextmanager
-    def _admitted(self) -> Iterator[None]:
+    async def _in_turn(self, draw: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Drawing has half of the cores, so that searches keep the rest. A slow page does not hold up the others."""
         if self._drawings >= DRAWINGS:
             raise Busy(f"{DRAWINGS} pages are being drawn; try again shortly", retry_after=0.5)
         self._drawings += 1
+        task = None
         try:
-            yield
+            with metrics.stage("draw"):
+                async with self._turns:
+                    await asyncio.wait([task := asyncio.create_task(draw())], timeout=_TURN_SECONDS)
+                return await task
         finally:
             self._drawings -= 1
+            if task:
+                task.cancel()

@@ -31,6 +31,10 @@ async def chunks(request: web.Request) -> AsyncIterator[bytes]:
         raise InvalidInput("the body was cut short or is malformed; send it again") from error
 
 
+def _full() -> Busy:
+    return Busy("large requests fill the gateway's memory; try again shortly", retry_after=1)
+
+
 class Bodies:
     def __init__(self) -> None:
         self._held = 0
@@ -38,14 +42,11 @@ class Bodies:
     @asynccontextmanager
     async def json(self, request: web.Request, convert: Callable[[Any], T], wait: bool = False) -> AsyncIterator[T]:
         """What `convert` makes of the body, which takes up room until the block ends. No body is an empty object."""
-        size = request.content_length
-        if size is None:
-            size = limits.MESSAGE_BYTES if request.body_exists else 0
-        check_limit(size, limits.MESSAGE_BYTES, "bytes in a request")
+        check_limit(size := request.content_length or 0, limits.MESSAGE_BYTES, "bytes in a request")
         held = size if size > _SMALL_BYTES else 0
         while self._held + held > ROOM_BYTES:
             if not wait:
-                raise Busy("large requests fill the gateway's memory; try again shortly", retry_after=1)
+                raise _full()
             await asyncio.sleep(0.05)
         self._held += held
         try:
@@ -53,8 +54,10 @@ class Bodies:
             async for chunk in chunks(request):
                 body += chunk
                 check_limit(len(body), limits.MESSAGE_BYTES, "bytes in a request")
-            if held > len(body):  # its length was not known
-                self._held, held = self._held - held + len(body), len(body)
+                if len(body) > max(held, _SMALL_BYTES):  # its length was not announced, so it could not wait its turn
+                    self._held, held = self._held - held + len(body), len(body)
+                    if self._held > ROOM_BYTES:
+                        raise _full()
 
             def read() -> T:
                 given = parse(body or b"{}")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from pagelens_gateway.service import SERVICE, GatewayService
@@ -44,6 +45,7 @@ class Site:
         app.router.add_get("/openapi.json", _openapi)
         for file in _STATIC.iterdir():
             app.router.add_get("/" if file.name == "index.html" else f"/static/{file.name}", partial(_file, file))
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         self._runner = web.AppRunner(
             app,
             access_log=None,  # the gate logs each call, and a URL may hold a query
@@ -109,6 +111,11 @@ class Site:
             return await exposition.metrics(request, operator=False)
         self._gate.identify(_metadata(request))
         return await exposition.metrics(request, self._service.access.operator)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a request that is not HTTP with a traceback and the line at fault, which may hold a key."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _metadata(request: web.Request) -> dict[str, str]:

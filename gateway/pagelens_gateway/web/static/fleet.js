@@ -14,7 +14,7 @@ const EMBEDDERS = {
   "Runs on": (one) => one.model && `${one.model.device}, ${one.model.runtime}`,
   Share: (one) => percent(one.share),
   "Inputs a second": (one) => one.inputs_per_second.toFixed(1),
-  Remarks: (one) => [one.last_error, one.model?.fallback].filter(Boolean).join("; "),
+  Remarks: (one) => element("span.remark", {}, [one.last_error, one.model?.fallback].filter(Boolean).join("; ")),
 };
 const COLLECTIONS = {
   Name: (one) => one.name,

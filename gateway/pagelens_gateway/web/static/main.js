@@ -24,7 +24,8 @@ function show() {
   document.title = view === "search" && place().q ? `${place().q} · pagelens` : "pagelens";
   if (!collections) return;
   const names = new Set([...collections.map((one) => one.name), collection()]);
-  byId("collection").replaceChildren(...[...names].map((name) => element("option", { value: name }, name)));
+  const options = [...names].map((name) => element("option", { value: name }, name));
+  byId("collection").replaceChildren(...options, element("option", { value: "" }, "New…"));
   byId("collection").value = collection();
   VIEWS[view](collections.find((one) => one.name === collection()), changes);
   showViewer();
@@ -48,7 +49,10 @@ const refresh = latest(
   },
 );
 
-byId("collection").onchange = (event) => go({ collection: event.target.value, in: "" });
+byId("collection").onchange = ({ target }) => {
+  const name = target.value || prompt("Name the collection, with letters, digits and ._- only. Its first file creates it.");
+  go(name ? { collection: name.trim(), in: "" } : {});
+};
 byId("change-key").onclick = async () => (await askForKey(false)) && location.reload();
 addEventListener("moved", show);
 addEventListener("popstate", show);

@@ -114,12 +114,24 @@ function showChoices(map, paint) {
       chosen = word;
       for (const other of buttons) other.ariaPressed = other === button;
       paint(regions);
+      showBest();
     };
     return button;
   });
   if (words.contains(document.activeElement)) stage.focus();
   words.replaceChildren(...buttons);
   (buttons[choices.findIndex(({ word }) => word === chosen)] ?? buttons[0]).click();
+}
+
+function showBest() {
+  const weight = (spot) => Number(spot.style.getPropertyValue("--weight"));
+  const [best] = [...stage.querySelectorAll("i, mark")].sort((one, other) => weight(other) - weight(one));
+  best?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+function zoom(wanted) {
+  byId("zoom").ariaPressed = stage.classList.toggle("zoomed", wanted);
+  showBest();
 }
 
 function step(by) {
@@ -129,7 +141,8 @@ function step(by) {
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("close").onclick = () => viewer.close();
-byId("zoom").onclick = ({ target }) => (target.ariaPressed = stage.classList.toggle("zoomed"));
+byId("zoom").onclick = () => zoom(!stage.classList.contains("zoomed"));
+zoom(matchMedia("(min-width: 980px)").matches); // where that takes no scrolling sideways
 viewer.onclick = ({ target }) => target === viewer && viewer.close();
 viewer.onclose = () => !viewer.open && place().document && go({ document: "", page: "" }, true);
 viewer.onkeydown = (event) => {
