@@ -9,6 +9,9 @@ spec:
     - name: grpc
       port: 50051
       targetPort: grpc
+    - name: http
+      port: 8080
+      targetPort: http
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -47,6 +50,8 @@ spec:
             - --listen=0.0.0.0:50051
             - --health=0.0.0.0:8081
             - --http=0.0.0.0:8080
+            # A port of its own, since Prometheus has no key, and clients are not to see every collection's name.
+            - --metrics=0.0.0.0:9090
             - --data=/data/pagelens
             - --drain-seconds=25
           env:
@@ -68,6 +73,7 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 8081}
             - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9090}
           startupProbe:
             grpc: {port: 8081}
             periodSeconds: 1

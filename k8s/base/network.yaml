@@ -14,7 +14,7 @@ spec:
             matchLabels:
               kubernetes.io/metadata.name: monitoring
       ports:
-        - port: 8080
+        - port: 9090
   egress:
     # To any address, since a node's own DNS cache is not a pod.
     - ports:
@@ -37,6 +37,7 @@ spec:
               pagelens-client: "true"
       ports:
         - port: 50051
+        - port: 8080
   egress:
     - to:
         - podSelector:

@@ -33,6 +33,6 @@ RUN apt-get update \
 COPY --from=installed /opt/pagelens /opt/pagelens
 ENV PATH=/opt/pagelens/bin:$PATH HOME=/tmp PAGELENS_DATA=/data/pagelens NUMBA_CACHE_DIR=/data/numba
 USER 10001:10001
-EXPOSE 50051
+EXPOSE 50051 8080
 ENTRYPOINT ["pagelens"]
 CMD ["gateway", "--listen=0.0.0.0:50051"]

@@ -107,3 +107,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pod: slow}
             exp_annotations: {summary: The model on slow is not on its fastest path.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'pagelens_collection_recall{collection="low"}', values: 0.97x40}
+      - {series: 'pagelens_collection_recall{collection="recovered"}', values: 0.97x19 0.995x20}
+      - {series: 'pagelens_collection_recall{collection="on target"}', values: 0.99x40}
+    alert_rule_test:
+      - {alertname: PagelensRecallLow, eval_time: 15m}
+      - alertname: PagelensRecallLow
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, collection: low}
+            exp_annotations: {summary: Searches of low miss over 1% of what an exact search finds.}

@@ -66,10 +66,13 @@ class Cluster:
             settings.setdefault("tls_ca", Path(self.mounts(GATEWAY)["/tls"], "ca.crt"))
         return self._servers.enter_context(Client(self._through_service(GATEWAY, 50051), **settings))
 
-    def scrape(self, name):
+    def families(self, name, port="metrics"):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{self.address(name, 'http')}/metrics", timeout=10) as reply:
-            return [one for family in text_string_to_metric_families(reply.read().decode()) for one in family.samples]
+        with opener.open(f"http://{self.address(name, port)}/metrics", timeout=10) as reply:
+            return list(text_string_to_metric_families(reply.read().decode()))
+
+    def scrape(self, name, port="metrics"):
+        return [one for family in self.families(name, port) for one in family.samples]
 
     def mounts(self, name):
         workload, mounts = workloads(self.overlay)[name], {}

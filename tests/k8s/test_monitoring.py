@@ -71,7 +71,7 @@ def _unknown(expression, text, exported):
 def exported(tmp_path_factory, warm):
     """Metric, label, values: what Prometheus would hold after an upload, a search and the loss of a pod."""
     (monitor,) = (one["spec"] for one in of_kind("gpu", "PodMonitor"))
-    assert [(one["port"], one["honorLabels"]) for one in monitor["podMetricsEndpoints"]] == [("http", True)]
+    assert [(one["port"], one["honorLabels"]) for one in monitor["podMetricsEndpoints"]] == [("metrics", True)]
     with Servers() as servers:
         cluster = Cluster("gpu", tmp_path_factory.mktemp("monitored"), servers, warm)
         pod, _ = cluster.start(EMBEDDER), cluster.start(GATEWAY)
@@ -86,6 +86,8 @@ def exported(tmp_path_factory, warm):
         with pytest.raises(Unavailable):
             lens.search("margin")
         samples[GATEWAY] = cluster.scrape(GATEWAY)
+        assert "pagelens_collection_recall" in [family.name for family in cluster.families(GATEWAY)]
+        assert not any("collection" in one.labels for one in cluster.scrape(GATEWAY, "http")), "clients reach that port"
 
     found = defaultdict(lambda: defaultdict(set))
     for name, some in samples.items():
@@ -94,6 +96,7 @@ def exported(tmp_path_factory, warm):
             for label, value in (target | sample.labels).items():
                 found[sample.name][label].add(value)
     found["pagelens_calls_total"]["outcome"] |= REASONS.keys()  # each appears when it first happens
+    found["pagelens_collection_recall"] = found["pagelens_collection_pages"]  # it appears with the first audit
     return dict(found)
 
 

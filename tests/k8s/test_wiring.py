@@ -94,8 +94,9 @@ def test_each_autoscaler_follows_the_model_of_the_pool_that_it_scales(overlay):
 @each_overlay
 def test_the_network_lets_through_what_is_needed_and_no_more(overlay):
     gateway = workloads(overlay)[GATEWAY]
-    assert _permitted(overlay, "Ingress", gateway, _port(gateway, "--listen"), CLIENTS, {})
-    assert not _permitted(overlay, "Ingress", gateway, _port(gateway, "--listen"), {"team": "other"}, {})
+    for port in (_port(gateway, "--listen"), _port(gateway, "--http")):
+        assert _permitted(overlay, "Ingress", gateway, port, CLIENTS, {})
+        assert not _permitted(overlay, "Ingress", gateway, port, {"team": "other"}, {})
     assert not _permitted(overlay, "Egress", gateway, 443, None, {})
     for pool in of_kind(overlay, "Deployment"):
         port = _port(pool, "--listen")
@@ -103,7 +104,10 @@ def test_the_network_lets_through_what_is_needed_and_no_more(overlay):
         assert _permitted(overlay, "Ingress", pool, port, OWN, labels_of(gateway))
         assert not _permitted(overlay, "Ingress", pool, port, CLIENTS, labels_of(gateway))
     for server in of_kind(overlay, "Deployment", "StatefulSet"):
-        assert _permitted(overlay, "Ingress", server, _port(server, "--http"), MONITORING, {})
+        port = _port(server, "--metrics" if name_of(server) == GATEWAY else "--http")
+        assert {"name": "metrics", "containerPort": port} in container_of(server)["ports"]
+        assert _permitted(overlay, "Ingress", server, port, MONITORING, {})
+        assert not _permitted(overlay, "Ingress", server, port, CLIENTS, {})
         assert _permitted(overlay, "Egress", server, 53, {"kubernetes.io/metadata.name": "kube-system"}, {})
     for one in of_kind(overlay, "Deployment", "Job"):
         assert _permitted(overlay, "Egress", one, 443, None, {}) == ("HF_HUB_OFFLINE" not in variables_of(overlay, one))

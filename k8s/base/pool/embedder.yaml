@@ -54,7 +54,7 @@ spec:
           args:
             - --listen=0.0.0.0:50052
             - --health=0.0.0.0:8081
-            - --http=0.0.0.0:8080
+            - --http=0.0.0.0:9090
             - --drain-seconds=25
           env:
             - name: PAGELENS_MODEL
@@ -74,7 +74,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 50052}
             - {name: health, containerPort: 8081}
-            - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9090}
           # 30 minutes to download, load, compile and prove the model.
           startupProbe:
             grpc: {port: 8081}

@@ -73,6 +73,13 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: One search in a hundred takes over a second.
+        # Long enough for the audit to deepen searches by itself.
+        - alert: PagelensRecallLow
+          expr: min by (namespace, collection) (pagelens_collection_recall) < 0.99
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Searches of {{ $labels.collection }} miss over 1% of what an exact search finds.
         - alert: PagelensSlowPath
           expr: max by (namespace, pod) (pagelens_embedder_fallback) == 1
           for: 10m

@@ -8,7 +8,7 @@ spec:
     matchExpressions:
       - {key: app.kubernetes.io/name, operator: In, values: [pagelens-gateway, pagelens-embedder]}
   podMetricsEndpoints:
-    - port: http
+    - port: metrics
       interval: 15s
       # The operator has an `endpoint` label of its own, which would displace the gateway's.
       honorLabels: true
