@@ -34,7 +34,7 @@ def lancedb_index(flat: Flat, folder: Path) -> dict[str, Search]:
         request = table.search(query).distance_type("cosine").nprobes(probes).limit(10).select(["id", "_distance"])
         return list((request.refine_factor(refine) if refine else request).to_arrow()["id"].to_pylist())
 
-    sweep = [(1, 0), (1, 2), (1, 5), (2, 5), (4, 5), (2, 10), (4, 10), (8, 10), (4, 20), (16, 20), (8, 50)]
+    sweep = [(1, 0), (4, 2), (4, 5), (16, 5), (32, 5), (8, 10), (16, 10), (32, 10), (16, 20), (32, 20), (8, 50)]
     return {f"IVF_SQ, {probes} probes, refine {refine}": partial(search, probes, refine) for probes, refine in sweep}
 
 
@@ -84,8 +84,8 @@ def qdrant_index(flat: Flat, folder: Path) -> dict[str, Search]:
         return [int(point.id) for point in shard.query(request)]
 
     return {
-        **{f"mean prefetch {depth}": partial(search, depth, 0) for depth in (100, 400, 1600, 3200)},
-        **{f"binary, oversampling {factor}": partial(search, 0, factor) for factor in (2, 5, 10, 30)},
+        **{f"mean prefetch {depth}": partial(search, depth, 0) for depth in (100, 400, 1600, 2400, 3200)},
+        **{f"binary, oversampling {factor}": partial(search, 0, factor) for factor in (2, 5)},
     }
 
 

@@ -74,22 +74,22 @@ def peak() -> float:
     return best
 
 
-def compare(corpus: Corpus, count: int) -> None:
+def compare(corpus: Corpus, count: int, lengths: list[int]) -> None:
     flat = scorers.Flat.of(corpus.pages(), 10_000 * Synthetic.ROWS)
-    peers = {
-        "NumPy": scorers.numpy_settings(flat),
-        "maxsim-cpu": scorers.maxsim_cpu_settings(flat),
-        "NumKong": scorers.numkong_settings(flat),
-    }
     with Servers() as servers, Client(servers.gateway([]).ready().address) as lens:
         load(lens, flat.pages)
         lens.put_vectors("0", flat.pages[:1], collection="one")
         lens.optimize()
+        peers = {
+            "NumPy": scorers.numpy_settings(flat),
+            "maxsim-cpu": scorers.maxsim_cpu_settings(flat),
+            "NumKong": scorers.numkong_settings(flat),
+        }
         blas, limit = {one.get("architecture") for one in threadpool_info()} - {None}, peak()
         print(f"{machine()}; {lens.status().kernel}; BLAS {blas}; int8 peak {limit / 1e9:,.0f} G multiply-adds/s")
         print(f"{corpus.name}, {len(flat.vectors):,} vectors")
         row("tokens", "engine", "p50 ms", "recall@10", "pagelens is", "")
-        for tokens in (32, 8, 25, 100):
+        for tokens in lengths:
             queries = corpus.queries(count if tokens == 32 else count // 4, tokens)
             true = scorers.true_hits(flat, queries)
             times, hits = timed(lambda query: numbers(lens.search(vectors=query, exact=True)), queries)
@@ -111,6 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--avx2", action="store_true")
     parser.add_argument("--queries", type=int, default=60)
+    parser.add_argument("--tokens", type=int, nargs="+", default=[32, 8, 25, 100])
     arguments = parser.parse_args()
     if arguments.avx2:
         if not AVX2.items() <= os.environ.items():  # the libraries read these as they load
@@ -120,4 +121,4 @@ if __name__ == "__main__":
         for capability, present in numkong.get_capabilities().items():
             if present and capability not in ("serial", "haswell"):
                 numkong.disable_capability(capability)
-    compare(Real(arguments.data) if arguments.data else Synthetic(10_000), arguments.queries)
+    compare(Real(arguments.data) if arguments.data else Synthetic(10_000), arguments.queries, arguments.tokens)
