@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -83,8 +84,8 @@ def _label(fields: Any, names: Names) -> Label:
     match fields:
         case {"document": str(name), **rest} if not rest:
             return names.find(name).document, None
-        case {"document": str(name), "page": int(page)} if not isinstance(page, bool):
-            document = names.find(name)
+        case {"document": str(name), "page": written} if digits := re.fullmatch(r"([0-9]{1,9})(\.0)?", str(written)):
+            document, page = names.find(name), int(digits[1])  # data frames write 3 as 3.0, and spreadsheets as "3"
             if not 1 <= page <= document.pages:
                 raise InvalidInput(f"{name} has pages 1 to {document.pages}, and no page {page}; count from 1")
             return document.document, page

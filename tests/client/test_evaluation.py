@@ -30,8 +30,9 @@ def test_a_whole_document_counts_once():
     assert measure(Question("", None, frozenset({("doc", None)})), hits)["ndcg@5"] == 1
 
 
-def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
-    (path := tmp_path / "q.jsonl").write_bytes(f"\ufeff{json.dumps(LINE)}\r\n\r\n".encode())
+@pytest.mark.parametrize("page", ["5", "5.0", '"5"'])
+def test_a_file_as_windows_saves_it_reads_the_same(tmp_path, page):
+    (path := tmp_path / "q.jsonl").write_bytes(f"\ufeff{json.dumps(LINE).replace('5', page)}\r\n\r\n".encode())
     assert read_questions(path, NAMES) == [Question("why?", "pc:/a/report.pdf", frozenset({("pc:/a/report.pdf", 5)}))]
 
 

@@ -3,6 +3,7 @@
 import json
 import secrets
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -97,9 +98,12 @@ def test_every_read_agrees_with_brute_force(world, documents, reads):
         assert found == {place for place, text in pages.items() if set(text.split()) & set(query.split())}
         for name in set(stored) - set(visible):
             assert lens.search(query, documents=[name], **asked) == []
-            for read in (lambda name: lens.get(name, **asked), lambda name: lens.page(name, 99, **asked)):  # noqa: B023
-                errors = [str(pytest.raises(pagelens.NotFound, read, one).value) for one in (name, "docX")]
-                assert errors[0].replace(name, "docX") == errors[1]
+            for read in (lens.get, partial(lens.page, page=99)):
+                with pytest.raises(pagelens.NotFound) as hidden:
+                    read(name, **asked)
+                with pytest.raises(pagelens.NotFound) as absent:
+                    read("docX", **asked)
+                assert str(hidden.value).replace(name, "docX") == str(absent.value)
     admin.delete_collection(here["collection"])
 
 

@@ -1,4 +1,4 @@
-"""Power cuts and failing disks. Killing a process cannot test these, since the system still writes what it was given."""
+"""Power cuts and failing disks. Killing a process cannot test these: the system still writes what it was given."""
 
 import base64
 import errno
