@@ -9,7 +9,7 @@ from pagelens_embedder.model import Prepared
 from pagelens_embedder.runner import Runner
 from pagelens_proto import images, limits
 from pagelens_proto.errors import Busy, Conflict, InvalidInput, to_message
-from pagelens_proto.inputs import check_input, check_request, input_bytes, lane_name
+from pagelens_proto.inputs import check_input, check_request, in_query_lane, input_bytes, lane_name
 from pagelens_proto.v1 import common_pb2, embedder_pb2
 from pagelens_proto.vectors import pack_embedding
 
@@ -49,7 +49,7 @@ class EmbedderService:
             raise Conflict(f"this embedder serves {model.name} ({model.fingerprint}), not {request.fingerprint}")
         inputs = list(request.inputs)
         check_request(inputs)
-        lane, size = self._lanes[all(one.query for one in inputs)], sum(map(input_bytes, inputs))
+        lane, size = self._lanes[all(map(in_query_lane, inputs))], sum(map(input_bytes, inputs))
         # An idle lane takes any call within the limits, or a large one would be refused for ever.
         if lane.inputs and (lane.inputs + len(inputs) > self._queue_inputs or lane.bytes + size > limits.MESSAGE_BYTES):
             raise Busy(f"the embedder has {lane.inputs} inputs waiting; try again shortly", retry_after=0.1)
@@ -65,11 +65,11 @@ class EmbedderService:
         return response
 
     async def _embed(self, one: common_pb2.Input, result: common_pb2.Result) -> None:
-        lane = self._lanes[one.query]
+        lane = self._lanes[in_query_lane(one)]
         try:
             async with lane.prepared:
                 prepared = await asyncio.wrap_future(lane.threads.submit(self._prepare, one))
-                embedding = await asyncio.wrap_future(self._runner.submit(prepared, one.query))
+                embedding = await asyncio.wrap_future(self._runner.submit(prepared, in_query_lane(one)))
         except InvalidInput as error:
             result.error.CopyFrom(to_message(error))
         else:
@@ -80,5 +80,5 @@ class EmbedderService:
         check_input(one)
         content = one.text if one.HasField("text") else images.decode_input(one)
         prepared: Prepared = self._runner.loaded.result().prepare(content, one.query)
-        metrics.STAGE_SECONDS.labels("prepare", lane_name(one.query)).observe(time.monotonic() - began)
+        metrics.STAGE_SECONDS.labels("prepare", lane_name(in_query_lane(one))).observe(time.monotonic() - began)
         return prepared

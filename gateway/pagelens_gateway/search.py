@@ -16,12 +16,10 @@ from pagelens_proto.inputs import check_input
 from pagelens_proto.metadata import pack_metadata
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.v1 import gateway_pb2 as pb
-from pagelens_proto.vectors import Embedding, unpack
+from pagelens_proto.vectors import UNREADABLE, Embedding, unpack
 
 DEFAULT_HITS = 10
 SEARCHES = 512  # running or waiting for a thread
-# With this share of a query's tokens unknown to the model, its vectors would match any text that it cannot read.
-_UNKNOWN = 0.25
 
 
 class Searcher:
@@ -84,7 +82,7 @@ class Searcher:
         if response.mode != pb.MODE_KEYWORD or not binding.fingerprint:
             embedding = await self.embed(one, search.among.collection, binding)
             search = replace(search, vectors=embedding.vectors, fingerprint=binding.fingerprint)
-            if embedding.unknown > _UNKNOWN:
+            if embedding.unknown > UNREADABLE:
                 response.note = f"{binding.model} cannot read much of this query"
                 if response.mode == pb.MODE_HYBRID:
                     search, response.mode = replace(search, vectors=None), pb.MODE_KEYWORD

@@ -31,5 +31,9 @@ def input_bytes(one: common_pb2.Input) -> int:
     return len(one.text) + len(one.image) + len(one.pixels.rgb)
 
 
+def in_query_lane(one: common_pb2.Input) -> bool:
+    return one.query and not one.bulk
+
+
 def lane_name(query: bool) -> str:
     return "query" if query else "page"

@@ -14,6 +14,8 @@ Floats = NDArray[np.float32]
 _DTYPES = {common_pb2.DTYPE_UNSPECIFIED: "<f4", common_pb2.DTYPE_FLOAT32: "<f4", common_pb2.DTYPE_FLOAT16: "<f2"}
 # Below this, no sum of products that MaxSim forms can overflow float32.
 _LARGEST = 1e15
+# With `unknown` above this, a text's vectors match any other text that the model cannot read.
+UNREADABLE = 0.25
 
 
 @dataclass(frozen=True)

@@ -99,3 +99,16 @@ def test_check_proves_the_real_text_model():
     done = pagelens("embedder", "--check", "--device=cpu")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("ranks first") >= 3
+
+
+async def test_a_bulk_query_is_encoded_as_a_query_but_waits_with_the_pages(pod):
+    running, release, formats = threading.Event(), threading.Event(), []
+    pod.model.before_batch = lambda batch: (formats.extend(one.query for one in batch), running.set(), release.wait())
+    calls = [pod.embed("page")]
+    await until(running.is_set)
+    for text, bulk in (("bulk", True), ("urgent", False)):
+        calls.append(pod.embed(common_pb2.Input(text=text, query=True, bulk=bulk)))
+        await asyncio.sleep(0.2)
+    release.set()
+    await asyncio.gather(*calls)
+    assert (pod.model.batches, formats) == ([["page"], ["urgent"], ["bulk"]], [False, True, True])

@@ -48,7 +48,7 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TMPDIR": self._scratch},
-                start_new_session=True,
+                process_group=0,  # not a session: Linux would schedule that apart, whatever its niceness
             )
 
     @property

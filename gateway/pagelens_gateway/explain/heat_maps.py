@@ -16,12 +16,12 @@ from pagelens_gateway.index.store import Binding, Page, Scope, Store
 from pagelens_gateway.index.words import fold
 from pagelens_gateway.models import pool_for
 from pagelens_gateway.pipeline import input_for
-from pagelens_gateway.search import _UNKNOWN, Searcher
+from pagelens_gateway.search import Searcher
 from pagelens_proto.errors import Busy, Conflict, InvalidInput, PagelensError
 from pagelens_proto.inputs import check_input
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.v1 import gateway_pb2 as pb
-from pagelens_proto.vectors import Embedding
+from pagelens_proto.vectors import UNREADABLE, Embedding
 
 MAPS = 64  # in progress
 _CACHE_BYTES, _CACHE_SECONDS = 64 * 2**20, 600
@@ -57,7 +57,7 @@ class HeatMaps:
         weigh = partial(weights.by_keywords, request.text, page.text, page.boxes)
         if request.mode != pb.MODE_KEYWORD and page.embedding:
             query = await self._searcher.embed(one, name, binding)
-            if query.unknown <= _UNKNOWN:  # otherwise a search, too, goes by the keywords
+            if query.unknown <= UNREADABLE:  # otherwise a search, too, goes by the keywords
                 vectors = page.embedding if binding.pool == 1 else await self._embed(request, scope, page, binding)
                 weigh = partial(weights.by_vectors, request.text, query, vectors, page.text, page.boxes)
         if await self._searcher.binding(name) != binding:

@@ -20,7 +20,7 @@ from pagelens_gateway.fleet.pool import Pool
 from pagelens_gateway.fleet.work import Job, Result
 from pagelens_proto.channel import Credentials
 from pagelens_proto.errors import InvalidInput, PagelensError, SetupError
-from pagelens_proto.inputs import check_input
+from pagelens_proto.inputs import check_input, in_query_lane
 from pagelens_proto.serving import calls, insight
 from pagelens_proto.v1 import common_pb2, gateway_pb2
 
@@ -97,7 +97,7 @@ class Fleet:
 
     async def embed(self, pool: Pool, inputs: Sequence[common_pb2.Input]) -> list[Result]:
         """Each input's embedding or error, at its own index. Raises Busy if there is no room for them all."""
-        for query, count in Counter(one.query for one in inputs).items():
+        for query, count in Counter(map(in_query_lane, inputs)).items():
             pool.check_room(query, calls.caller.get(), count, 0)  # before the copies below, so that refusing is cheap
         results: dict[int, Result] = {}
         complete = asyncio.Event()
@@ -117,7 +117,7 @@ class Fleet:
                 continue
             payload = serialize(one, job_id := next(self._dispatcher.job_ids))
             tokens = max(len(payload) // _CHARACTERS_A_TOKEN, _LEAST_TOKENS) if one.HasField("text") else _IMAGE_TOKENS
-            jobs.append(Job(job_id, payload, tokens, one.query, caller, now, partial(deliver, index), headers))
+            jobs.append(Job(job_id, payload, tokens, in_query_lane(one), caller, now, partial(deliver, index), headers))
         if jobs:
             pool.submit(jobs)
             try:

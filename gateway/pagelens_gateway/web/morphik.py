@@ -61,7 +61,7 @@ def _read(given: Any) -> tuple[str, pb.EmbedRequest]:
     check_limit(len(inputs), limits.REQUEST_INPUTS, "inputs in a call")
     fill(message := pb.EmbedRequest(), {"inputs": [{"id": index, kind: one} for index, one in enumerate(inputs)]})
     for one in message.inputs:
-        one.query = kind == "text" and len(one.text) <= QUERY_CHARACTERS
+        one.query, one.bulk = kind == "text", len(one.text) > QUERY_CHARACTERS
     return kind, message
 
 

@@ -79,18 +79,20 @@ class Pixels(_message.Message):
     def __init__(self, width: _Optional[int] = ..., height: _Optional[int] = ..., rgb: _Optional[bytes] = ...) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ("text", "image", "pixels", "query", "id")
+    __slots__ = ("text", "image", "pixels", "query", "id", "bulk")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
     PIXELS_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    BULK_FIELD_NUMBER: _ClassVar[int]
     text: str
     image: bytes
     pixels: Pixels
     query: bool
     id: int
-    def __init__(self, text: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., query: bool = ..., id: _Optional[int] = ...) -> None: ...
+    bulk: bool
+    def __init__(self, text: _Optional[str] = ..., image: _Optional[bytes] = ..., pixels: _Optional[_Union[Pixels, _Mapping]] = ..., query: bool = ..., id: _Optional[int] = ..., bulk: bool = ...) -> None: ...
 
 class Grid(_message.Message):
     __slots__ = ("rows", "columns", "extent_x", "extent_y")

@@ -16,10 +16,9 @@ from pagelens_proto import disk
 from pagelens_proto.errors import NotFound
 from pagelens_proto.metadata import unpack_metadata
 from pagelens_proto.v1 import gateway_pb2
+from pagelens_proto.vectors import UNREADABLE
 
 _NOTES = 100
-# Above this share of tokens that the model does not know, a page gets a note.
-_UNKNOWN = 0.25
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ def _summary(db: Database, draft: int) -> Row:
     notes = db.rows(
         f"SELECT page & {(1 << PAGE_BITS) - 1} AS page, iif(note != '', note, ?) AS text FROM contents"
         f" WHERE contents.page {among} AND (note != '' OR unknown > ?) ORDER BY 1 LIMIT ?",
-        *(unknown, *page_ids(draft), _UNKNOWN, _NOTES),
+        *(unknown, *page_ids(draft), UNREADABLE, _NOTES),
     )
     empty = [page for page, count in counts if not count]
     vectors = sum(count for _, count in counts)
