@@ -17,7 +17,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # For the servers. glibc would map and unmap every message of pages, and the page faults would halve their speed.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
-    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(512 * 2**20))
     name, *arguments = sys.argv[1:] or [""]
     if name in SERVERS:
         module, package, extra = SERVERS[name]

@@ -40,7 +40,7 @@ class Backlog:
     def release(self, job: Job) -> None:
         """A job that is done may stay in line, and is passed over there. Its bytes are freed now."""
         self._count(job, -1)
-        job.payload = b""
+        job.input = None
         if not self._inputs_of[job.caller]:
             del self._inputs_of[job.caller], self._bytes_of[job.caller]
             self._turns.pop(job.caller, None)
@@ -57,10 +57,10 @@ class Backlog:
         def add(job: Job) -> bool:
             nonlocal tokens, size
             limit = min(job.batch_limit, batch[0].batch_limit) if batch else 1
-            if batch and (job.tokens > tokens or size + len(job.payload) > BATCH_BYTES or len(batch) >= limit):
+            if batch and (job.tokens > tokens or size + job.size > BATCH_BYTES or len(batch) >= limit):
                 return False
             batch.append(job)
-            tokens, size = tokens - job.tokens, size + len(job.payload)
+            tokens, size = tokens - job.tokens, size + job.size
             return True
 
         for job in self._retries:
@@ -82,7 +82,7 @@ class Backlog:
 
     def _count(self, job: Job, sign: int) -> None:
         self.inputs += sign
-        self.bytes += sign * len(job.payload)
+        self.bytes += sign * job.size
         self.tokens += sign * job.tokens
         self._inputs_of[job.caller] += sign
-        self._bytes_of[job.caller] += sign * len(job.payload)
+        self._bytes_of[job.caller] += sign * job.size

@@ -13,7 +13,7 @@ from typing import Any
 from pagelens_gateway.fleet import blame, metrics
 from pagelens_gateway.fleet.endpoint import Endpoint
 from pagelens_gateway.fleet.health import Health, Policy, State
-from pagelens_gateway.fleet.link import Link, join, serialize
+from pagelens_gateway.fleet.link import Link, serialize
 from pagelens_gateway.fleet.pool import Pool
 from pagelens_gateway.fleet.work import Batch, Failed, Failure, Job, Outcome
 from pagelens_proto.channel import Credentials
@@ -78,7 +78,7 @@ class Dispatcher:
     def pump(self, pool: Pool) -> None:
         for batch in pool.plan(time.monotonic()):
             endpoint, labels = pool.endpoints[batch.address], (pool.model.name, lane_name(batch.query))
-            request = join(batch.jobs, pool.model)
+            request = serialize(batch.jobs, pool.model)
             call = self._spawn(self._links[endpoint].embed(batch.jobs, request, pool.model, batch.timeout))
             call.add_done_callback(partial(self._settle, pool, endpoint, batch))
             self._calls[batch] = call
@@ -136,9 +136,8 @@ class Dispatcher:
     async def _embed_known_good(self, endpoint: Endpoint, model: common_pb2.Model) -> Failed | None:
         began, jobs = time.monotonic(), []
         for one in _KNOWN_GOOD[: 2 if model.max_pixels else 1]:
-            job_id = next(self.job_ids)
-            jobs.append(Job(job_id, serialize(one, job_id), 0, True, "", began, lambda _: None))
-        outcome = await self._links[endpoint].embed(jobs, join(jobs, model), model, 3 * self._policy.attempt)
+            jobs.append(Job(next(self.job_ids), one, 0, 0, True, "", began, lambda _: None))
+        outcome = await self._links[endpoint].embed(jobs, serialize(jobs, model), model, 3 * self._policy.attempt)
         if isinstance(outcome, Failed):
             return outcome
         if refused := [result for result in outcome if isinstance(result, PagelensError)]:

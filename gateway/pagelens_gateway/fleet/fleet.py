@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,19 +13,18 @@ from pagelens_gateway.fleet.discovery import RESOLVE_SECONDS, Discovery
 from pagelens_gateway.fleet.dispatcher import TICK_SECONDS, Dispatcher
 from pagelens_gateway.fleet.endpoint import no_embedder
 from pagelens_gateway.fleet.health import Policy, State
-from pagelens_gateway.fleet.link import serialize
 from pagelens_gateway.fleet.local import LocalEmbedders
 from pagelens_gateway.fleet.pool import Pool
 from pagelens_gateway.fleet.work import Job, Result
 from pagelens_proto.channel import Credentials
 from pagelens_proto.errors import InvalidInput, PagelensError, SetupError
-from pagelens_proto.inputs import check_input, in_query_lane
+from pagelens_proto.inputs import check_input, in_query_lane, input_bytes
 from pagelens_proto.serving import calls, insight
 from pagelens_proto.v1 import common_pb2, gateway_pb2
 
 log = logging.getLogger("pagelens.fleet")
 
-_IMAGE_TOKENS, _CHARACTERS_A_TOKEN, _LEAST_TOKENS = 768, 4, 32
+_IMAGE_TOKENS, _BYTES_A_TOKEN, _LEAST_TOKENS = 768, 4, 32
 # With no pod ready, a call waits this long for probes, or for a pod that says it is loading.
 _PROBING_SECONDS, _LOADING_SECONDS = 4, 20
 # A model that was asked for in vain shows a backlog for this long, which wakes a pool scaled to zero.
@@ -97,8 +95,6 @@ class Fleet:
 
     async def embed(self, pool: Pool, inputs: Sequence[common_pb2.Input]) -> list[Result]:
         """Each input's embedding or error, at its own index. Raises Busy if there is no room for them all."""
-        for query, count in Counter(map(in_query_lane, inputs)).items():
-            pool.check_room(query, calls.caller.get(), count, 0)  # before the copies below, so that refusing is cheap
         results: dict[int, Result] = {}
         complete = asyncio.Event()
 
@@ -115,9 +111,9 @@ class Fleet:
             except InvalidInput as error:
                 deliver(index, error)
                 continue
-            payload = serialize(one, job_id := next(self._dispatcher.job_ids))
-            tokens = max(len(payload) // _CHARACTERS_A_TOKEN, _LEAST_TOKENS) if one.HasField("text") else _IMAGE_TOKENS
-            jobs.append(Job(job_id, payload, tokens, in_query_lane(one), caller, now, partial(deliver, index), headers))
+            tokens = max(len(one.text.encode()) // _BYTES_A_TOKEN, _LEAST_TOKENS) if one.text else _IMAGE_TOKENS
+            described = next(self._dispatcher.job_ids), one, input_bytes(one), tokens, in_query_lane(one)
+            jobs.append(Job(*described, caller, now, partial(deliver, index), headers))
         if jobs:
             pool.submit(jobs)
             try:

@@ -27,13 +27,6 @@ _FAILURES = {
 }
 
 
-def serialize(one: common_pb2.Input, job_id: int) -> bytes:
-    """A request for one input. Serialised messages concatenate as they merge, so a batch is a join of these."""
-    request = _Request(inputs=[one])
-    request.inputs[0].id = job_id
-    return request.SerializeToString()
-
-
 class Link:
     def __init__(self, address: str, authority: str | None, credentials: Credentials) -> None:
         self._address, self._credentials = address, credentials
@@ -56,7 +49,7 @@ class Link:
         return model if model.fingerprint and model.width else self._malformed("it names no model")
 
     async def embed(self, jobs: Sequence[Job], request: bytes, model: common_pb2.Model, timeout: float) -> Outcome:
-        """`request` is the jobs' payloads, joined while they still had them."""
+        """`request` is the jobs' inputs, serialised while they still had them."""
         ids = dict.fromkeys(job.headers.get("x-request-id", "") for job in jobs)
         headers = jobs[0].headers | {"x-request-id": ",".join(ids)[:256]}
         try:
@@ -79,8 +72,13 @@ class Link:
         return Failed(Failure.UNREACHABLE if unsent else _FAILURES.get(error.reason, Failure.FAULT), error)
 
 
-def join(jobs: Sequence[Job], model: common_pb2.Model) -> bytes:
-    return b"".join([_Request(fingerprint=model.fingerprint).SerializeToString(), *(job.payload for job in jobs)])
+def serialize(jobs: Sequence[Job], model: common_pb2.Model) -> bytes:
+    request = _Request(fingerprint=model.fingerprint)
+    for job in jobs:
+        assert job.input
+        request.inputs.append(job.input)
+        request.inputs[-1].id = job.id
+    return request.SerializeToString()
 
 
 def _results(reply: _Response, jobs: Sequence[Job], model: common_pb2.Model) -> list[Result]:

@@ -38,7 +38,7 @@ class Pool:
     def inputs(self) -> int:
         return sum(lane.inputs for lane in self.lanes.values())
 
-    def check_room(self, query: bool, caller: str, inputs: int, size: int) -> None:
+    def _check_room(self, query: bool, caller: str, inputs: int, size: int) -> None:
         lane = self.lanes[query]
         if inputs and not lane.has_room(caller, inputs, size):
             speed = sum(1 / endpoint.pace.time_for(lane.tokens or 1) for endpoint in self.healthy)
@@ -49,7 +49,7 @@ class Pool:
         """All or none."""
         by_lane = {query: [job for job in jobs if job.query == query] for query in self.lanes}
         for query, some in by_lane.items():
-            self.check_room(query, jobs[0].caller, len(some), sum(len(job.payload) for job in some))
+            self._check_room(query, jobs[0].caller, len(some), sum(job.size for job in some))
         for query, some in by_lane.items():
             self.lanes[query].admit(some)
 

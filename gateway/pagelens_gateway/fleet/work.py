@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from pagelens_proto import limits
 from pagelens_proto.errors import PagelensError
+from pagelens_proto.v1 import common_pb2
 from pagelens_proto.vectors import Embedding
 
 Result = Embedding | PagelensError
@@ -14,7 +15,8 @@ Result = Embedding | PagelensError
 @dataclass(eq=False)
 class Job:
     id: int
-    payload: bytes  # see link.serialize
+    input: common_pb2.Input | None  # None once it is done
+    size: int  # in bytes
     tokens: int  # an estimate
     query: bool
     caller: str

@@ -1,6 +1,6 @@
 """The best k pages without scoring them all: estimate each from its centroids, and scan the most promising.
 
-No fixed depth is safe, so pages are scanned in doubling waves, best estimate first. Each wave shows how far true
+No fixed depth is safe, so pages are scanned in growing waves, best estimate first. Each wave shows how far true
 scores can exceed their estimates. The largest of those gaps are fitted with an exponential tail, which gives the
 number of better pages to be expected among those not yet scanned. The search stops when that is small enough.
 """
@@ -18,8 +18,10 @@ from pagelens_gateway.index.threads import Threads
 from pagelens_proto.vectors import Floats
 
 FIRST_WAVE = 64
+# Past this depth a wave costs far more than the decision before it, so waves grow by a quarter.
+_DOUBLING = 1024
 # The share of the k hits that the fitted tail may expect to be missed. It overstates that about tenfold.
-MISSED = 0.02
+MISSED = 0.03
 # A centroid of a page takes as long as this many byte multiply-adds; a page has about one for every three vectors.
 _LOOKUP_WORK = 128
 
@@ -52,7 +54,7 @@ def best(
         shortfalls = np.partition(rough, -k)[-k] - levels[taken:] * step
         if _expected_misses(gaps, shortfalls, counts[levels[taken:]]) <= MISSED * k / 4**caution:
             break
-        high, depth = low, 2 * count
+        high, depth = low, 2 * count if count < _DOUBLING else count * 5 // 4
     return scoring.settle(threads, pages, query, k, scanned, rough)
 
 

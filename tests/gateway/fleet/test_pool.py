@@ -21,7 +21,7 @@ MODEL = Model(name="model", fingerprint="f", width=8, batch_tokens=800)
 
 
 def job(number, caller="", query=False, since=0, deliver=None):
-    return Job(number, b"x", 100, query, caller, since, deliver)
+    return Job(number, None, 1, 100, query, caller, since, deliver)
 
 
 class World:

@@ -83,3 +83,14 @@ def address_of(_: Any, array: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, I64)
 
     return types.int64(array), generate
+
+
+@intrinsic
+def fetch_ahead(_: Any, address: Any, size: Any) -> Any:
+    """Start reading `size` bytes. They need not be mapped."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        with cgutils.for_range_slice(builder, I64(0), values[1], I64(64)) as (offset, _):
+            prefetch(builder, builder.add(values[0], offset))
+
+    return types.void(types.int64, types.int64), generate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from pagelens_gateway.index.kernels.llvm import address_of, as_pointer, claim, kernel
+from pagelens_gateway.index.kernels.llvm import address_of, as_pointer, claim, fetch_ahead, kernel
 from pagelens_gateway.index.kernels.paths import LANES
 from pagelens_gateway.index.kernels.tiles import SLAB, block_float_maxima, block_maxima, unpack_bits
 
@@ -27,12 +27,13 @@ def scan(
     first = claim(cursor, run)
     while first < len(rows):
         for page in range(first, min(first + run, len(rows))):
-            address, count = addresses[page], rows[page]
+            address, count, following = addresses[page], rows[page], addresses[min(page + 1, len(rows) - 1)]
             best[:] = -np.inf
             for row in range(0, count, _BIT_SLAB if bits else count):
                 if bits:
                     codes, scales, some = unpacked, address_of(room), min(_BIT_SLAB, count - row)
                     unpack_bits(address + row * stride // 8, some * stride, unpacked)
+                    fetch_ahead(following + row * stride // 8, some * stride // 8)  # a shortlist's pages lie apart
                 else:
                     codes, scales, some = address, address + count * stride, count
                 for block in range(len(query)):
