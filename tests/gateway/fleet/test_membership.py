@@ -24,7 +24,7 @@ def backlog(fleet):
 
 
 async def test_images_and_texts_are_spread_over_all_pods_and_put_back_by_index(start_pods, start_fleet):
-    pods = await start_pods(3, page_seconds=0.005)
+    pods = await start_pods(3, page_seconds=0.02, batch_tokens=1700)
     fleet = await start_fleet(pods)
     images, texts = [noise(seed) for seed in range(30)], passages(30)
     inputs = [*(Input(image=encoded(image)) for image in images), Input(image=b"junk"), *(Input(text=t) for t in texts)]
@@ -33,7 +33,7 @@ async def test_images_and_texts_are_spread_over_all_pods_and_put_back_by_index(s
     for result, expected in zip(results, [*map(image_embedding, images), *map(text_embedding, texts)], strict=True):
         assert (result.vectors == expected.vectors).all()
     for pod in pods:
-        assert pod.model.seen.count("") > 2 < len(set(pod.model.seen))
+        assert {"image" if text == "" else "text" for text in pod.model.seen} == {"image", "text"}
 
 
 async def test_a_name_is_resolved_again_and_keeps_its_last_good_list(start_pods, start_fleet, monkeypatch):

@@ -130,3 +130,16 @@ def test_a_delete_during_an_upload_neither_widens_nor_half_commits(store, monkey
         store.delete("c", "doc", EVERYTHING)
         with pytest.raises(Conflict, match="deleted during"):
             long.commit()
+
+
+def test_failing_again_and_again_keeps_one_draft(store, tmp_path):
+    for attempt, pages in enumerate((1, 3, 2, 1)):
+        with draft(store, "doc", MODEL) as failed:
+            failed.add([page(number, A, f"attempt{attempt}") for number in range(1, pages + 1)])
+    store.optimize("c")
+    assert [bool(on_disk(tmp_path, f"attempt{attempt}".encode())) for attempt in range(4)] == [
+        False,
+        True,
+        False,
+        False,
+    ]

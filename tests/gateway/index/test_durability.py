@@ -169,7 +169,7 @@ def test_a_disk_that_fills_at_any_step_fails_that_write_alone(tmp_path, hook_dis
     hook_disk(hook)
     store, refusals = LocalStore(tmp_path, 1, segment_bytes=30_000), 0
     for step in range(len(SCRIPT)):
-        for room in itertools.count(0, 3):
+        for room in range(0, 300, 3):
             calls, failing = itertools.count(), range(room, 10**9)
             try:
                 act(store, step)
@@ -179,6 +179,7 @@ def test_a_disk_that_fills_at_any_step_fails_that_write_alone(tmp_path, hook_dis
                 refusals += 1
             finally:
                 failing = range(0)
+            store.optimize("c")
             assert state_of(store) == state_after(range(step))
         assert state_of(store) == state_after(range(step + 1))
     assert refusals > 40

@@ -147,8 +147,8 @@ def test_the_audit_sees_what_the_shortlist_cannot_and_restores_recall(store, ope
         unaudited.setattr(audit.Audit, "offer", lambda *_: None)
         assert recall(store, [query]) < 0.7
     find(store, query)
-    wait_until(lambda: (one := store.collections()[0]).caution and one.recall == 1)
-    assert recall(store, [query]) == 1
+    wait_until(lambda: store.collections()[0].caution and recall(store, [query]) == 1)
+    assert store.collections()[0].recall < 0.99
     assert recall(open_store(segment_bytes=2**28), [query]) == 1
 
 

@@ -1,5 +1,6 @@
 import tempfile
 import threading
+import tracemalloc
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -205,3 +206,18 @@ def test_a_newer_format_is_refused(tmp_path):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(SetupError, match=r"format 99.*upgrade"):
         LocalStore(tmp_path, 1)
+
+
+def test_memory_does_not_follow_the_size_of_the_index(open_store, monkeypatch):
+    monkeypatch.setattr(draft_module, "STAGE_BYTES", 2**20)
+    store, pages = open_store(segment_bytes=2**24), [unit_vectors(9, 755)] * 600 + [A]
+    put(store, "first", [B, C])
+    find(store, B, 1)  # loads the kernels
+    tracemalloc.start()
+    try:
+        put(store, "large", pages)
+        assert find(open_store(segment_bytes=2**24), A, 1) == [("large", 601)]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 600 * 755 * 128 / 8

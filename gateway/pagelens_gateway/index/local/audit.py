@@ -26,15 +26,13 @@ _TOLERATED, _CLEAN_RUN, _MOST_CAUTION = 0.35, 500, 12
 
 @dataclass
 class Record:
-    recalls: deque[float] = field(default_factory=lambda: deque(maxlen=200))  # since the caution last changed
+    recalls: deque[float] = field(default_factory=lambda: deque(maxlen=100))
     audited: int = 0
     debt: float = 0
     since_change: int = 0
 
     def add(self, recall: float, caution: int) -> int:
         """Returns the caution that searches should now have."""
-        if self.since_change == 0:
-            self.recalls.clear()
         self.recalls.append(recall)
         self.audited, self.since_change = self.audited + 1, self.since_change + 1
         self.debt = max(0, self.debt + (1 - recall) - (1 - TARGET) / 2)

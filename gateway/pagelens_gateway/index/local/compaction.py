@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from pagelens_gateway.index.local import staging
+from pagelens_gateway.index.local.catalog import PAGE_BITS
 from pagelens_gateway.index.local.files import Files
 
 DRAFT_SECONDS = 24 * 3600
@@ -13,16 +14,19 @@ _STEP_BYTES = 8 * 2**20
 
 
 def expire_drafts(files: Files) -> None:
-    """Those of a caller's own vectors go at once, since nothing can reuse them."""
+    """A document keeps only its longest abandoned draft, and none of a caller's own vectors, which nothing reuses."""
     with files.catalog.writing() as db:
-        expired = db.integers(
-            "SELECT d.id AS n FROM documents d INDEXED BY drafts JOIN collections c ON c.id = d.collection"
-            " WHERE draft_of IS NOT NULL AND (staged < ? OR fingerprint = '')",
+        drafts = db.run(
+            "SELECT d.id, collection, draft_of, staged >= ? AND fingerprint != '' FROM documents d INDEXED BY drafts"
+            " JOIN collections c ON c.id = d.collection WHERE draft_of IS NOT NULL ORDER BY (SELECT count(*)"
+            f" FROM pages WHERE id BETWEEN d.id << {PAGE_BITS} AND (d.id + 1 << {PAGE_BITS}) - 1) DESC",
             time.time() - DRAFT_SECONDS,
         )
-        for draft in set(expired.tolist()) - files.open_drafts:
-            staging.remove_documents(db, "id = ?", draft)
-            files.deleted_text = True
+        kept: dict[tuple[int, str], int] = {}
+        for draft, collection, name, useful in drafts:
+            if draft not in files.open_drafts and not (useful and kept.setdefault((collection, name), draft) == draft):
+                staging.remove_documents(db, "id = ?", draft)
+                files.deleted_text = True
         unused = db.run(
             "SELECT id FROM collections c WHERE epoch = 0"
             " AND NOT EXISTS (SELECT 1 FROM documents WHERE collection = c.id)"
