@@ -59,7 +59,7 @@ def test_an_upload_streams_progress_and_a_cancelled_one_leaves_nothing(servers):
         wait_until(lambda: not list((gateway.data / "spool").iterdir()))
         assert not stub.ListCollections(pb.ListCollectionsRequest()).collections
 
-        *progress, last = stub.Upload(upload("", content))
+        *progress, last = stub.Upload(upload("", b"another page\f" * 60))  # or the first one's would be reused
         counts = [reply.pages_embedded for reply in progress]
         assert counts == sorted(counts)
         assert any(0 < count < 60 for count in counts)
