@@ -1,6 +1,5 @@
 """The one call that is not safe to repeat once it has begun: a second answer would differ from the first."""
 
-import json
 from collections.abc import Callable
 
 import grpc
@@ -16,7 +15,7 @@ class AskingConnection(Connection):
         self, request: pb.AskRequest, groups: list[str] | None, timeout: float | None, on_text: Callable[[str], object]
     ) -> Answer:
         answer, begun = Answer(), False
-        metadata = [*self._metadata, *[("x-groups", json.dumps(groups))] * (groups is not None)]
+        metadata = self._metadata_as(groups)
 
         def on_reply(reply: pb.AskResponse) -> None:
             nonlocal begun

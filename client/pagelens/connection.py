@@ -32,8 +32,12 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
+    def _metadata_as(self, groups: list[str] | None) -> tuple[tuple[str, str], ...]:
+        """An empty list is an end user in no group, so it is sent too."""
+        return self._metadata if groups is None else (*self._metadata, ("x-groups", json.dumps(groups)))
+
     async def call(self, method: str, request: Any, timeout: float | None, groups: list[str] | None = None) -> Any:
-        metadata = self._metadata if groups is None else (*self._metadata, ("x-groups", json.dumps(groups)))
+        metadata = self._metadata_as(groups)
 
         async def attempt(left: float | None) -> Any:
             return await self._runtime.call(getattr(self._stub, method), request, timeout=left, metadata=metadata)
