@@ -72,9 +72,11 @@ async def test_no_query_fails_with_a_dead_pod(servers, start_pods, start_fleet):
 async def test_a_slow_pod_takes_less(start_pods, start_fleet):
     pods = [*await start_pods(1, page_seconds=0.1), *await start_pods(2, page_seconds=0.01)]
     fleet = await start_fleet(pods)
+    await check_embeds(fleet, 30, prefix="warming")  # until then, no pod's pace is known
+    await until(lambda: all(pod.model.seen for pod in pods))
     await check_embeds(fleet, 300)
-    slow, *fast = (len(pod.model.seen) for pod in pods)
-    assert 0 < slow < min(fast) / 2
+    slow, *fast = (sum(text.startswith("passage") for text in pod.model.seen) for pod in pods)
+    assert slow < min(fast) / 2
     assert states(fleet) == ["HEALTHY"] * 3
 
 
