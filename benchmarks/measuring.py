@@ -28,8 +28,14 @@ def machine() -> str:
     )
 
 
+def private_megabytes(process: psutil.Process) -> float:
+    """Of a process and its children, which leaves out the page cache. Linux only."""
+    used = [one.memory_info() for one in (process, *process.children(recursive=True))]
+    return float(sum(one.rss - one.shared for one in used) / 1e6)
+
+
 class Peak:
-    """Samples the private memory of a process and its children, which leaves out the page cache. Linux only."""
+    """Samples `private_megabytes`."""
 
     def __init__(self, pid: int) -> None:
         self._process, self._done = psutil.Process(pid), threading.Event()
@@ -49,8 +55,7 @@ class Peak:
     def _sample(self) -> None:
         while not self._done.is_set():
             with suppress(psutil.Error):
-                used = [one.memory_info() for one in (self._process, *self._process.children(recursive=True))]
-                self.samples.append(sum(one.rss - one.shared for one in used) / 1e6)
+                self.samples.append(private_megabytes(self._process))
             self._done.wait(0.2)
 
 
