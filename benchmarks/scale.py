@@ -22,12 +22,13 @@ from benchmarks.corpora import Synthetic
 from benchmarks.measuring import Peak, machine, numbers, recall, row, timed
 from benchmarks.text_data import CACHE
 from pagelens import Client
+from pagelens_gateway.index.drafts import Summary
 from pagelens_gateway.index.encoding import Encoded, encode
 from pagelens_gateway.index.local import writer
 from pagelens_gateway.index.local.files import Files
-from pagelens_gateway.index.local.staging import Staged
 from pagelens_gateway.index.local.store import SEGMENT_BYTES
-from pagelens_gateway.index.store import EVERYTHING, Binding, Page
+from pagelens_gateway.index.pages import Page, Stored
+from pagelens_gateway.index.store import EVERYTHING, Binding
 from pagelens_proto.cores import usable_cores
 from pagelens_proto.v1 import gateway_pb2
 from tests.support.processes import Servers
@@ -50,9 +51,10 @@ def write(folder: Path, pages: int) -> None:
         ahead = deque(makers.submit(_encoded, first) for first in firsts[:16])
         for index, first in enumerate(firsts):
             ahead.extend(makers.submit(_encoded, later) for later in firsts[index + 16 : index + 17])
-            staged = [Staged(Page(number, None), "", one) for number, one in enumerate(ahead.popleft().result(), 1)]
+            staged = [Stored(Page(number, None), one) for number, one in enumerate(ahead.popleft().result(), 1)]
             target = gateway_pb2.Target(collection="default", document=str(first))
-            writer.commit(files, writer.Write(target, Binding(128, bits=True), EVERYTHING, None), None, staged, None)
+            write = writer.Write(target, Binding(128, bits=True), EVERYTHING, None)
+            writer.commit(files, write, None, staged, Summary(len(staged), len(staged) * Synthetic.ROWS), None)
 
 
 def evict(folder: Path) -> None:

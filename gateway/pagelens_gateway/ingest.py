@@ -13,7 +13,8 @@ from pagelens_gateway import metrics
 from pagelens_gateway.documents.pages import Source
 from pagelens_gateway.documents.workers import Workers
 from pagelens_gateway.fleet.fleet import Fleet
-from pagelens_gateway.index.store import Binding, Draft, Original, Page, Scope, Store
+from pagelens_gateway.index.pages import Page
+from pagelens_gateway.index.store import Binding, Draft, Original, Scope, Store
 from pagelens_gateway.models import binding_of, pool_for
 from pagelens_gateway.pipeline import Pipeline, Progress, drafting
 from pagelens_proto import limits
@@ -68,14 +69,13 @@ class Ingest:
             progress.pages, progress.done, progress.reused = source.pages, 0, 0
             bound = await asyncio.to_thread(self._store.binding, target.collection)
             pool = await pool_for(self._fleet, target.collection, bound, header.model)
+            binding = (bound or binding_of(pool)).laid_out(target.layout)
             try:
-                async with drafting(
-                    self._store, target, (bound or binding_of(pool)).laid_out(target.layout), scope
-                ) as draft:
+                async with drafting(self._store, target, binding, scope) as draft:
                     await self.pipeline.fill(draft, source, pool, original.ocr, progress)
                     return await self._commit(target.collection, draft, original)
-            except Conflict:  # if the collection was switched to another model meanwhile, begin again with that
-                if not bound or await asyncio.to_thread(self._store.binding, target.collection) in (bound, None):
+            except Conflict as error:  # if the collection was switched to another model meanwhile, begin again
+                if binding != bound or error.reason != "MODEL_MISMATCH":
                     raise
 
     async def put_vectors(
@@ -133,7 +133,7 @@ class Ingest:
 
 
 @contextmanager
-def _spooling() -> Iterator[None]:
+def spooling() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -153,7 +153,7 @@ async def _receive(
     requests: AsyncIterator[gateway_pb2.UploadRequest], header: gateway_pb2.UploadHeader, path: Path
 ) -> None:
     digest, size = hashlib.sha256(), 0
-    with _spooling(), path.open("xb") as file:
+    with spooling(), path.open("xb") as file:
 
         def keep(chunk: bytes) -> None:
             digest.update(chunk)

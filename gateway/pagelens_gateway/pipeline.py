@@ -16,7 +16,8 @@ from pagelens_gateway.documents.pages import ReadPage, Source, View
 from pagelens_gateway.documents.workers import Workers
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.pool import Pool
-from pagelens_gateway.index.store import Binding, Draft, Page, Scope, Store
+from pagelens_gateway.index.pages import Page
+from pagelens_gateway.index.store import Binding, Draft, Scope, Store
 from pagelens_gateway.tasks import all_or_first_error
 from pagelens_proto.errors import Busy, PagelensError, from_reason
 from pagelens_proto.v1 import common_pb2, gateway_pb2

@@ -13,7 +13,7 @@ from pagelens_gateway.index.store import EVERYTHING, STANDBY, Binding, Store, no
 from pagelens_gateway.ingest import Ingest
 from pagelens_gateway.models import binding_of, pool_for
 from pagelens_gateway.pipeline import Progress, drafting
-from pagelens_gateway.tasks import all_or_first_error
+from pagelens_gateway.tasks import all_or_first_error, entered
 from pagelens_proto.errors import Busy, Conflict, InvalidInput, NotFound, PagelensError
 from pagelens_proto.v1 import gateway_pb2
 
@@ -99,7 +99,10 @@ class Reindexer:
                 collection=name + STANDBY, document=document, if_version=(version := stored.version)
             )
             pool = await pool_for(self._fleet, name, binding)
-            async with drafting(self._store, target, binding, EVERYTHING) as draft:
+            async with (
+                entered(self._store.holding(original)),
+                drafting(self._store, target, binding, EVERYTHING) as draft,
+            ):
                 source = Source(original.copy, original.format, stored.pages)
                 await self._ingest.pipeline.fill(draft, source, pool, original.ocr, progress)
                 await asyncio.to_thread(draft.commit, original)

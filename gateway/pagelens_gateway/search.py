@@ -49,13 +49,13 @@ class Searcher:
             )
         one = common_pb2.Input(query=True, **{kind: getattr(request, kind)})
         check_input(one)
-        binding = await self.binding(among.collection)
-        try:
-            return await self._search_by(one, mode, search, binding)
-        except Conflict:
-            if (now := await self.binding(among.collection)) == binding:
-                raise
-            return await self._search_by(one, mode, search, now)  # the collection was switched to another model
+        while True:
+            binding = await self.binding(among.collection)
+            try:
+                return await self._search_by(one, mode, search, binding)
+            except Conflict:  # with a model, this means that the collection has just been switched to another
+                if not binding.fingerprint:
+                    raise
 
     async def binding(self, collection: str) -> Binding:
         if (binding := await asyncio.to_thread(self._store.binding, collection)) is None:

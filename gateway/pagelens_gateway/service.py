@@ -1,12 +1,12 @@
 """The Gateway service: one method for each RPC, which settles what the caller may do and hands the work on."""
 
 import shutil
-from asyncio import to_thread, wrap_future
+from asyncio import to_thread
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from itertools import accumulate
 
+from pagelens_gateway import transfer
 from pagelens_gateway.access import Access
 from pagelens_gateway.ask.asker import Asker
 from pagelens_gateway.ask.settings import AskSettings
@@ -21,7 +21,7 @@ from pagelens_gateway.models import pool_for
 from pagelens_gateway.pipeline import Progress
 from pagelens_gateway.reindex import Reindexer
 from pagelens_gateway.search import Searcher
-from pagelens_gateway.tasks import with_progress
+from pagelens_gateway.tasks import in_thread, with_progress
 from pagelens_gateway.where import parse_where
 from pagelens_proto import limits
 from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, check_limit, to_message
@@ -186,16 +186,23 @@ class GatewayService:
         self.access.require_operator()
         return await to_thread(self._store.check)
 
-    async def Backup(self, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
+    def Backup(self, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
         self.access.require_operator()
-        # One thread, so that the close comes after a read that a cancellation left running.
-        chunks, thread = self._store.backup(), ThreadPoolExecutor(1, "backup")
-        try:
-            while (chunk := await wrap_future(thread.submit(next, chunks, None))) is not None:
-                yield chunk
-        finally:
-            thread.submit(chunks.close)
-            thread.shutdown(wait=False)
+        return in_thread(self._store.backup())
+
+    def ExportDocument(self, request: pb.ExportDocumentRequest) -> AsyncGenerator[pb.ExportDocumentResponse]:
+        name = self.access.name(request.collection, Role.admin)
+        return in_thread(transfer.export(self._store, name, request.document, request.digest_only))
+
+    async def ImportDocument(self, requests: AsyncIterator[pb.ImportDocumentRequest]) -> pb.ImportDocumentResponse:
+        first = await anext(stream := aiter(requests), pb.ImportDocumentRequest())
+        self.access.name(first.collection, Role.admin)
+        if not first.part.HasField("header"):
+            raise InvalidInput("the first message must have a header; send one")
+        await self._writing(target := transfer.target_of(first))
+        return pb.ImportDocumentResponse(
+            document=await transfer.import_document(self._store, target, first.part, stream)
+        )
 
     def Reindex(self, request: pb.ReindexRequest) -> AsyncGenerator[pb.ReindexResponse]:
         request.collection = self.access.name(request.collection.removesuffix(STANDBY), Role.admin)

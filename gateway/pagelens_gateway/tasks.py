@@ -1,8 +1,9 @@
-"""Two ways to run asyncio tasks."""
+"""Ways to run asyncio tasks, and blocking code among them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -27,3 +28,26 @@ async def all_or_first_error() -> AsyncIterator[asyncio.TaskGroup]:
             yield tasks
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def in_thread(items: Generator[T]) -> AsyncGenerator[T]:
+    # One thread, so that the close comes after a step that a cancellation left running.
+    thread = ThreadPoolExecutor(1, "stream")
+    try:
+        while (item := await asyncio.wrap_future(thread.submit(next, items, None))) is not None:
+            yield item
+    finally:
+        thread.submit(items.close)
+        thread.shutdown(wait=False)
+
+
+@asynccontextmanager
+async def entered(context: AbstractContextManager[object]) -> AsyncIterator[None]:
+    """For a context that blocks only as it is entered. It is left even if the caller is cancelled meanwhile."""
+    stack = ExitStack()
+    entering = asyncio.ensure_future(asyncio.to_thread(stack.enter_context, context))
+    try:
+        await asyncio.shield(entering)
+        yield
+    finally:
+        entering.add_done_callback(lambda _: stack.close())

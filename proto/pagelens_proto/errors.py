@@ -99,6 +99,7 @@ REASONS: dict[str, tuple[type[PagelensError], grpc.StatusCode]] = {
     "BUSY": (Busy, _Code.RESOURCE_EXHAUSTED),
     "NOT_READY": (Unavailable, _Code.UNAVAILABLE),
     "NO_EMBEDDER": (Unavailable, _Code.UNAVAILABLE),
+    "NO_STORE": (Unavailable, _Code.UNAVAILABLE),
     "UNREACHABLE": (Unavailable, _Code.UNAVAILABLE),
     "DEADLINE": (DeadlineExceeded, _Code.DEADLINE_EXCEEDED),
     "STORAGE": (StorageError, _Code.DATA_LOSS),

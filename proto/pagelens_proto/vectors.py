@@ -13,7 +13,7 @@ Floats = NDArray[np.float32]
 
 _DTYPES = {common_pb2.DTYPE_UNSPECIFIED: "<f4", common_pb2.DTYPE_FLOAT32: "<f4", common_pb2.DTYPE_FLOAT16: "<f2"}
 # Below this, no sum of products that MaxSim forms can overflow float32.
-_LARGEST = 1e15
+LARGEST = 1e15
 # With `unknown` above this, a text's vectors match any other text that the model cannot read.
 UNREADABLE = 0.25
 
@@ -53,8 +53,8 @@ def unpack(message: common_pb2.Vectors) -> Floats:
     if len(data) != rows * width * dtype.itemsize:
         raise InvalidInput(f"{len(data):,} bytes are not {rows} x {width} {dtype.name}; check the shape and dtype")
     array = np.frombuffer(data, dtype).reshape(rows, width).astype(np.float32, copy=False)
-    if not (array.min() > -_LARGEST and array.max() < _LARGEST):
-        raise InvalidInput(f"vectors hold NaN, infinity or a value beyond {_LARGEST:g}; check what made them")
+    if not (array.min() > -LARGEST and array.max() < LARGEST):
+        raise InvalidInput(f"vectors hold NaN, infinity or a value beyond {LARGEST:g}; check what made them")
     return array
 
 

@@ -7,7 +7,8 @@ from contextlib import closing
 import numpy as np
 
 from pagelens.requests import target as make_target
-from pagelens_gateway.index.store import EVERYTHING, Binding, Original, Page, Search, Selection
+from pagelens_gateway.index.pages import Page
+from pagelens_gateway.index.store import EVERYTHING, Binding, Original, Search, Selection
 from pagelens_proto.vectors import Embedding
 
 ALL = Selection("c", EVERYTHING)

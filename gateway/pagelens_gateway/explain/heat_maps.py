@@ -12,7 +12,8 @@ from pagelens_gateway.documents.pages import ReadPage, View
 from pagelens_gateway.explain import weights
 from pagelens_gateway.explain.pictures import Pictures, view_of
 from pagelens_gateway.fleet.fleet import Fleet
-from pagelens_gateway.index.store import Binding, Page, Scope, Store
+from pagelens_gateway.index.pages import Page
+from pagelens_gateway.index.store import Binding, Scope, Store
 from pagelens_gateway.index.words import fold
 from pagelens_gateway.models import pool_for
 from pagelens_gateway.pipeline import input_for

@@ -11,7 +11,9 @@ from cachetools import TTLCache
 from pagelens_gateway import metrics
 from pagelens_gateway.documents.pages import ReadPage, Source, View
 from pagelens_gateway.documents.workers import Workers
-from pagelens_gateway.index.store import Scope, Store
+from pagelens_gateway.index import rules
+from pagelens_gateway.index.store import Original, Scope, Store
+from pagelens_gateway.tasks import entered
 from pagelens_proto.errors import Busy, InvalidInput, NotFound, StorageError, check_limit
 from pagelens_proto.v1 import gateway_pb2 as pb
 
@@ -34,7 +36,7 @@ class Pictures:
     def __init__(self, store: Store, workers: Workers, threads: int) -> None:
         self._store, self._workers = store, workers
         self._turns, self._drawings = asyncio.Semaphore(max(1, threads // 2)), 0
-        # By the copy, which is named after its content. Only `_source` gives one, so a hit has passed the scope.
+        # By the copy, which is named after its content. Only `_original` gives one, so a hit has passed the scope.
         self._cache: MutableMapping[tuple[Path, int, View], pb.GetPageImageResponse] = TTLCache(
             _CACHE_BYTES, _CACHE_SECONDS, getsizeof=lambda image: len(image.jpeg) + 256
         )
@@ -42,38 +44,39 @@ class Pictures:
     async def image(
         self, collection: str, document: str, page: int, scope: Scope, view: View
     ) -> pb.GetPageImageResponse:
-        source = await self._source(collection, document, page, scope)
-        if source is None or source.format == "text":
+        original, pages = await self._original(collection, document, page, scope)
+        if original is None or original.format == "text":
             return pb.GetPageImageResponse()
-        if (image := self._cache.get(key := (source.path, page, view))) is None:
-            image = self._cache[key] = await self._in_turn(partial(self._jpeg, source, page, view))
+        if (image := self._cache.get(key := (original.copy, page, view))) is None:
+            image = self._cache[key] = await self._in_turn(partial(self._jpeg, original, pages, page, view))
         return image
 
     async def read(self, collection: str, document: str, page: int, scope: Scope, view: View) -> ReadPage:
-        source = await self._source(collection, document, page, scope)
-        return await self._in_turn(partial(self._read, source, page, view)) if source else ReadPage(page)
+        original, pages = await self._original(collection, document, page, scope)
+        return await self._in_turn(partial(self._read, original, pages, page, view)) if original else ReadPage(page)
 
-    async def _source(self, collection: str, document: str, page: int, scope: Scope) -> Source | None:
+    async def _original(self, collection: str, document: str, page: int, scope: Scope) -> tuple[Original | None, int]:
         found, original = await asyncio.to_thread(self._store.get, collection, document, scope)
-        if not 1 <= page <= found.pages:
-            raise NotFound(f"{document!r} has no page {page}; ask for one from 1 to {found.pages}")
-        return Source(original.copy, original.format, found.pages) if original else None
+        rules.check_pages(document, found.pages, range(page, page + 1))
+        return original, found.pages
 
-    async def _jpeg(self, source: Source, page: int, view: View) -> pb.GetPageImageResponse:
+    async def _jpeg(self, original: Original, pages: int, page: int, view: View) -> pb.GetPageImageResponse:
         from pagelens_gateway.explain.painting import to_jpeg  # a gateway that only searches never loads Pillow
 
-        if (picture := (await self._read(source, page, view)).picture) is None:
+        if (picture := (await self._read(original, pages, page, view)).picture) is None:
             return pb.GetPageImageResponse()
         jpeg = await asyncio.to_thread(to_jpeg, picture)
         return pb.GetPageImageResponse(jpeg=jpeg, width=picture.width, height=picture.height)
 
-    async def _read(self, source: Source, page: int, view: View) -> ReadPage:
-        try:
-            (read,) = await self._workers.read(source, range(page, page + 1), view)
-        except StorageError as error:
-            if source.path.exists():
-                raise
-            raise NotFound("the document's file was deleted or replaced; search again") from error
+    async def _read(self, original: Original, pages: int, page: int, view: View) -> ReadPage:
+        source = Source(original.copy, original.format, pages)
+        async with entered(self._store.holding(original)):
+            try:
+                (read,) = await self._workers.read(source, range(page, page + 1), view)
+            except StorageError as error:
+                if source.path.exists():
+                    raise
+                raise NotFound("the document's file was deleted or replaced; search again") from error
         return read
 
     async def _in_turn(self, draw: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -4,12 +4,15 @@ int8: rows x stride bytes (value + 128), then a float32 scale for each row.
 bits: rows x stride sign bits, lowest first and 1 for positive, then one float32: the size of every component.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pagelens_proto.vectors import Floats
+from pagelens_proto import limits
+from pagelens_proto.errors import InvalidInput, check_limit
+from pagelens_proto.vectors import LARGEST, Floats
 
 Integers = NDArray[np.int64]
 
@@ -59,14 +62,21 @@ def padded(vectors: Floats) -> Floats:
 
 
 def encode(vectors: Floats, bits: bool = False) -> Encoded:
-    rows, width = vectors.shape
     if bits:
         norm = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).mean()
+        return assemble(vectors, np.array([norm / vectors.shape[1] ** 0.5], np.float32), bits)
+    scales = np.maximum(np.abs(vectors).max(axis=1) / np.float32(127), np.finfo(np.float32).tiny)
+    return assemble(vectors, scales, bits)
+
+
+def assemble(vectors: Floats, scales: Floats, bits: bool) -> Encoded:
+    """With the scales given. Decoded vectors, even rounded to float16, then give back the very same bytes."""
+    rows, width = vectors.shape
+    if bits:
         # Eight bytes for the scale, since bits are read eight bytes at a time.
-        parts = np.packbits(padded(vectors) > 0, bitorder="little"), np.array([norm / width**0.5, 0], "<f4")
-        code_norm = (stride(width) / 2) ** 0.5
+        parts = np.packbits(padded(vectors) > 0, bitorder="little"), np.array([scales[0], 0], "<f4")
+        norm, code_norm = scales[0] * width**0.5, (stride(width) / 2) ** 0.5
     else:
-        scales = np.maximum(np.abs(vectors).max(axis=1) / np.float32(127), np.finfo(np.float32).tiny)
         codes = np.rint(padded(vectors) / scales[:, None])
         halves = half_norms(codes)
         parts = (codes + 128).astype(np.uint8), scales.astype("<f4")
@@ -75,9 +85,25 @@ def encode(vectors: Floats, bits: bool = False) -> Encoded:
     return Encoded(data, rows, float(norm), float(code_norm))
 
 
+def scales_of(data: bytes, rows: int, width: int, bits: bool) -> Floats:
+    return np.frombuffer(data, "<f4", 1 if bits else rows, rows * stride(width) // (8 if bits else 1))
+
+
+def adopt(data: bytes, rows: int, width: int, bits: bool) -> Encoded:
+    """Bytes that a caller sent. The kernels trust their length and their bounds, so neither is taken on trust."""
+    check_limit(rows, limits.PAGE_VECTORS, "vectors")
+    with suppress(ValueError):
+        scales = scales_of(data, rows, width, bits)
+        if scales.min() >= (0 if bits else np.finfo(np.float32).tiny) and scales.max() < LARGEST:
+            encoded = assemble(decode(data, rows, width, bits), scales, bits)
+            if encoded.data == data:
+                return encoded
+    raise InvalidInput(f"{len(data):,} bytes are not {rows} stored vectors of width {width}; send them as they came")
+
+
 def decode(data: bytes, rows: int, width: int, bits: bool = False) -> Floats:
     size = rows * stride(width) // (8 if bits else 1)
-    stored, scales = np.frombuffer(data, np.uint8, size), np.frombuffer(data, "<f4", 1 if bits else rows, size)
+    stored, scales = np.frombuffer(data, np.uint8, size), scales_of(data, rows, width, bits)
     codes = np.unpackbits(stored, bitorder="little") * 2 + 127 if bits else stored
     vectors: Floats = (codes.reshape(rows, -1)[:, :width].astype(np.float32) - 128) * scales[:, None]
     return vectors

@@ -7,6 +7,8 @@ from pagelens_proto.vectors import Floats
 # Each ranking puts forward this many pages, or k if that is more, and every one of them is scored both ways.
 CANDIDATES = 30
 KEYWORD_WEIGHT = 0.3
+# A page ranked lower than this by its words counts as having none of them.
+KEYWORD_DEPTH = 1000
 
 
 def fuse(maxsim: Floats, bm25: Floats) -> Floats:

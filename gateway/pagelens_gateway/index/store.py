@@ -1,22 +1,26 @@
 """All that ingest and search know of storage.
 
 Every method may block and may be called from any thread. A write is on disk when it returns, and a reader sees
-all of it or none. A document outside the caller's Scope does not exist for it. Failures of the disk are StorageError.
+all of it or none. A document outside the caller's Scope does not exist for it. Failures of the disk are StorageError,
+and those of another server Unavailable.
 """
 
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from pagelens_gateway.index.filters import Filter
+from pagelens_gateway.index.pages import Page, Stored
 from pagelens_proto.errors import Conflict, NotFound
 from pagelens_proto.metadata import Value
 from pagelens_proto.v1 import gateway_pb2
-from pagelens_proto.vectors import Embedding, Floats
+from pagelens_proto.vectors import Floats
 
 # "NAME~standby" holds some of NAME's documents under another model. A change to a document reaches both at once.
 STANDBY = "~standby"
+MOST_DAMAGE = 10_000  # that a check reports
 
 
 def no_collection(name: str) -> NotFound:
@@ -42,6 +46,11 @@ class Binding:
     def layout(self) -> gateway_pb2.Layout:
         return gateway_pb2.Layout(storage="STORAGE_BITS" if self.bits else "STORAGE_INT8", pool=self.pool)
 
+    def to_collection(self) -> gateway_pb2.Collection:
+        return gateway_pb2.Collection(
+            model=self.model, fingerprint=self.fingerprint, width=self.width, layout=self.layout
+        )
+
     def laid_out(self, layout: gateway_pb2.Layout) -> "Binding":
         bits = layout.storage == gateway_pb2.STORAGE_BITS if layout.storage else self.bits
         return replace(self, bits=bits, pool=layout.pool or self.pool)
@@ -66,24 +75,18 @@ EVERYTHING = Scope(None)
 
 
 @dataclass(frozen=True)
-class Page:
-    number: int
-    embedding: Embedding | None  # None where there was nothing to embed, or where the draft is to reuse it
-    text: str = ""
-    boxes: bytes = b""  # see documents.words
-    digest: bytes = b""  # of what the model was given
-    note: str = ""
-
-
-@dataclass(frozen=True)
 class Original:
-    """An uploaded file. `copy` is what pages can be rendered from again; a commit moves it into the store."""
+    """An uploaded file. `copy` is what pages can be rendered from again; a commit takes it into the store.
+
+    A stored copy is named by its own SHA-256, and is at its path only within Store.holding.
+    """
 
     sha256: str
     size: int
     format: str
     copy: Path
     ocr: bool | None = None
+    key: str = ""  # in the bucket, if that is where it is kept
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,9 @@ class Draft(Protocol):
     def add(self, pages: Sequence[Page]) -> None:
         """Pages may come in any order. Memory does not grow with their number."""
 
+    def keep(self, pages: Sequence[Stored]) -> None:
+        """As `add`, for pages from a store with the same binding."""
+
     def commit(self, original: Original | None = None) -> gateway_pb2.Document:
         """The one step in which the document appears and the one that it replaces goes."""
 
@@ -158,9 +164,18 @@ class Store(Protocol):
 
     def get(self, collection: str, document: str, scope: Scope) -> tuple[gateway_pb2.Document, Original | None]: ...
 
-    def page(self, collection: str, document: str, number: int, scope: Scope) -> Page: ...
+    def holding(self, original: Original) -> AbstractContextManager[object]:
+        """Puts a stored copy at its path, unless it has been lost or deleted. Only entering may block."""
 
-    def documents(self, among: Selection, after: str, limit: int, prefix: str = "") -> list[gateway_pb2.Document]: ...
+    def stored(self, collection: str, document: str, numbers: range, scope: Scope) -> tuple[Binding, list[Stored]]:
+        """Pages of one version, checked against their checksums."""
+
+    def page(self, collection: str, document: str, number: int, scope: Scope) -> Page:
+        binding, (stored,) = self.stored(collection, document, range(number, number + 1), scope)
+        return stored.to_page(binding.width, binding.bits)
+
+    def documents(self, among: Selection, after: str, limit: int, prefix: str = "") -> list[gateway_pb2.Document]:
+        """In an order of the store's own, which depends on their ids alone."""
 
     def delete(self, collection: str, document: str, scope: Scope, if_version: int | None = None) -> bool: ...
 
@@ -179,6 +194,9 @@ class Store(Protocol):
 
     def optimize(self, collection: str) -> None:
         """Return when the collection's background work is done."""
+
+    def probe(self) -> None:
+        """Raises unless the servers that the store needs answer."""
 
     def warm(self, collections: bool = True) -> None:
         """Do what would slow the first search."""

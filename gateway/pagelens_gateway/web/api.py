@@ -19,6 +19,8 @@ from pagelens_proto.errors import InvalidInput
 from pagelens_proto.v1 import gateway_pb2 as pb
 
 UPLOAD, PAGE_IMAGE = SERVICE.methods_by_name["Upload"], SERVICE.methods_by_name["GetPageImage"]
+# A document is imported as a stream of messages, and a request here holds one.
+METHODS = [method for method in SERVICE.methods if method.name not in ("ExportDocument", "ImportDocument")]
 PICTURE_PATH, PASSWORD_HEADER = "/v1/page.jpg", "X-Pdf-Password"
 # Their replies can run to many megabytes, so they are written off the event loop.
 _LARGE = {"Embed", "GetPage", "ListDocuments", "Check"}

@@ -1,7 +1,7 @@
 """Messages to and from JSON.
 
 Protobuf's own mapping would write `{"fields": {"year": {"integer": "2024"}}}` and `"MODE_KEYWORD"`. This one writes
-`{"year": 2024}` and `"keyword"`, as the command line does, and takes only what `schemas` describes.
+`{"year": 2024}` and `"keyword"`, as the command line does, and takes only what `openapi` describes.
 """
 
 import base64
@@ -29,6 +29,9 @@ JSON_TYPES = {
     FieldDescriptor.TYPE_MESSAGE: "object",
     **dict.fromkeys(INTEGER_BITS, "integer"),
 }
+# A message cannot tell an empty list from none, which here means every document. JSON can, so a caller whose own
+# list of permitted documents came out empty is not given them all.
+NEVER_EMPTY = {"pagelens.v1.SearchRequest.documents", "pagelens.v1.AskRequest.documents"}
 _PYTHON_TYPES = {"string": (str,), "boolean": (bool,), "number": (int, float), "integer": (int,), "object": (dict,)}
 
 
@@ -77,6 +80,8 @@ def _set(message: Any, name: str, value: object, path: str) -> None:
     if field.is_repeated:
         if not isinstance(value, list):
             raise InvalidInput(f"{path} must be a JSON array; correct it")
+        if not value and field.full_name in NEVER_EMPTY:
+            raise InvalidInput(f"{path} is empty; name some, or leave it out to search them all")
         for index, one in enumerate(value):
             if field.message_type:
                 fill(getattr(message, name).add(), one, f"{path}[{index}]")

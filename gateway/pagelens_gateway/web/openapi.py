@@ -8,9 +8,8 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor
 
-from pagelens_gateway.service import SERVICE
 from pagelens_gateway.web import api, morphik, parameters
-from pagelens_gateway.web.messages import INTEGER_BITS, JSON_TYPES, METADATA, enum_words, is_optional
+from pagelens_gateway.web.messages import INTEGER_BITS, JSON_TYPES, METADATA, NEVER_EMPTY, enum_words, is_optional
 from pagelens_gateway.web.replies import JSON, LINES, STATUSES
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.v1 import gateway_pb2 as pb
@@ -42,7 +41,7 @@ class _Builder:
         self._schemas: dict[str, Schema] = {}
 
     def build(self) -> Schema:
-        paths = {api.path_of(method): {"post": self._rpc(method)} for method in SERVICE.methods}
+        paths = {api.path_of(method): {"post": self._rpc(method)} for method in api.METHODS}
         paths[api.PICTURE_PATH] = {"get": self._picture()}
         for path in morphik.PATHS:
             paths[path.replace(":.+", "")] = {"post": self._morphik("{" in path)}
@@ -127,7 +126,9 @@ class _Builder:
             schema["enum"] = list(enum_words(field.enum_type).values())
         elif field.type == field.TYPE_BYTES:
             schema |= {"format": "byte", "contentEncoding": "base64"}
-        return self._described(field, {"type": "array", "items": schema} if field.is_repeated else schema)
+        if field.is_repeated:
+            schema = {"type": "array", "items": schema} | ({"minItems": 1} if field.full_name in NEVER_EMPTY else {})
+        return self._described(field, schema)
 
     def _described(self, definition: Any, schema: Schema) -> Schema:
         comment = self._comments.get(definition.full_name)
@@ -137,7 +138,7 @@ class _Builder:
 @cache
 def _in_requests() -> set[Any]:
     """Any field of these may be left out."""
-    found: list[Any] = [method.input_type for method in SERVICE.methods]
+    found: list[Any] = [method.input_type for method in api.METHODS]
     for message in found:
         found += [field.message_type for field in message.fields if field.message_type not in (None, *found)]
     return set(found)

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from pagelens_gateway.service import SERVICE, GatewayService
+from pagelens_gateway.service import GatewayService
 from pagelens_gateway.web import api, exposition, guard, morphik, openapi, replies
 from pagelens_gateway.web.bodies import Bodies
 from pagelens_proto.channel import join_address, split_address
@@ -36,7 +36,7 @@ class Site:
         operations, embeddings = api.Api(service, bodies), morphik.Morphik(service, bodies)
         app = web.Application(middlewares=[self._guarded])
         app.on_response_prepare.append(_add_headers)
-        for method in SERVICE.methods:
+        for method in api.METHODS:
             app.router.add_post(api.path_of(method), self._call(call_name(method), partial(operations.call, method)))
         app.router.add_get(api.PICTURE_PATH, self._call(call_name(api.PAGE_IMAGE), operations.picture))
         for path in morphik.PATHS:

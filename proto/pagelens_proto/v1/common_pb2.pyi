@@ -33,6 +33,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_DEADLINE: _ClassVar[Reason]
     REASON_STORAGE: _ClassVar[Reason]
     REASON_FORBIDDEN: _ClassVar[Reason]
+    REASON_NO_STORE: _ClassVar[Reason]
 DTYPE_UNSPECIFIED: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_FLOAT16: Dtype
@@ -55,6 +56,7 @@ REASON_UNREACHABLE: Reason
 REASON_DEADLINE: Reason
 REASON_STORAGE: Reason
 REASON_FORBIDDEN: Reason
+REASON_NO_STORE: Reason
 
 class Vectors(_message.Message):
     __slots__ = ("rows", "width", "dtype", "data")

@@ -542,6 +542,88 @@ class BackupResponse(_message.Message):
     total_bytes: int
     def __init__(self, file: _Optional[str] = ..., chunk: _Optional[bytes] = ..., total_bytes: _Optional[int] = ...) -> None: ...
 
+class StoredPage(_message.Message):
+    __slots__ = ("number", "text", "boxes", "digest", "note", "rows", "vectors", "grid", "origins", "unknown")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    BOXES_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    VECTORS_FIELD_NUMBER: _ClassVar[int]
+    GRID_FIELD_NUMBER: _ClassVar[int]
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    text: str
+    boxes: bytes
+    digest: bytes
+    note: str
+    rows: int
+    vectors: bytes
+    grid: bytes
+    origins: bytes
+    unknown: float
+    def __init__(self, number: _Optional[int] = ..., text: _Optional[str] = ..., boxes: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., note: _Optional[str] = ..., rows: _Optional[int] = ..., vectors: _Optional[bytes] = ..., grid: _Optional[bytes] = ..., origins: _Optional[bytes] = ..., unknown: _Optional[float] = ...) -> None: ...
+
+class DocumentHeader(_message.Message):
+    __slots__ = ("document", "collection", "visual", "format", "ocr")
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    VISUAL_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    OCR_FIELD_NUMBER: _ClassVar[int]
+    document: Document
+    collection: Collection
+    visual: bool
+    format: str
+    ocr: bool
+    def __init__(self, document: _Optional[_Union[Document, _Mapping]] = ..., collection: _Optional[_Union[Collection, _Mapping]] = ..., visual: bool = ..., format: _Optional[str] = ..., ocr: bool = ...) -> None: ...
+
+class DocumentPart(_message.Message):
+    __slots__ = ("header", "page", "chunk", "digest")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    header: DocumentHeader
+    page: StoredPage
+    chunk: bytes
+    digest: bytes
+    def __init__(self, header: _Optional[_Union[DocumentHeader, _Mapping]] = ..., page: _Optional[_Union[StoredPage, _Mapping]] = ..., chunk: _Optional[bytes] = ..., digest: _Optional[bytes] = ...) -> None: ...
+
+class ExportDocumentRequest(_message.Message):
+    __slots__ = ("collection", "document", "digest_only")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_ONLY_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    document: str
+    digest_only: bool
+    def __init__(self, collection: _Optional[str] = ..., document: _Optional[str] = ..., digest_only: bool = ...) -> None: ...
+
+class ExportDocumentResponse(_message.Message):
+    __slots__ = ("part",)
+    PART_FIELD_NUMBER: _ClassVar[int]
+    part: DocumentPart
+    def __init__(self, part: _Optional[_Union[DocumentPart, _Mapping]] = ...) -> None: ...
+
+class ImportDocumentRequest(_message.Message):
+    __slots__ = ("collection", "if_version", "part")
+    COLLECTION_FIELD_NUMBER: _ClassVar[int]
+    IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    collection: str
+    if_version: int
+    part: DocumentPart
+    def __init__(self, collection: _Optional[str] = ..., if_version: _Optional[int] = ..., part: _Optional[_Union[DocumentPart, _Mapping]] = ...) -> None: ...
+
+class ImportDocumentResponse(_message.Message):
+    __slots__ = ("document",)
+    DOCUMENT_FIELD_NUMBER: _ClassVar[int]
+    document: Document
+    def __init__(self, document: _Optional[_Union[Document, _Mapping]] = ...) -> None: ...
+
 class ReindexRequest(_message.Message):
     __slots__ = ("collection", "model", "layout", "switch")
     COLLECTION_FIELD_NUMBER: _ClassVar[int]

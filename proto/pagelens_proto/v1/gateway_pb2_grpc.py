@@ -31,7 +31,7 @@ class GatewayServiceStub(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN, NOT_READY or NO_STORE; see Reason for the status codes.
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
@@ -129,6 +129,16 @@ class GatewayServiceStub(object):
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.BackupRequest.SerializeToString,
                 response_deserializer=pagelens_dot_v1_dot_gateway__pb2.BackupResponse.FromString,
                 _registered_method=True)
+        self.ExportDocument = channel.unary_stream(
+                '/pagelens.v1.GatewayService/ExportDocument',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.ExportDocumentRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.ExportDocumentResponse.FromString,
+                _registered_method=True)
+        self.ImportDocument = channel.stream_unary(
+                '/pagelens.v1.GatewayService/ImportDocument',
+                request_serializer=pagelens_dot_v1_dot_gateway__pb2.ImportDocumentRequest.SerializeToString,
+                response_deserializer=pagelens_dot_v1_dot_gateway__pb2.ImportDocumentResponse.FromString,
+                _registered_method=True)
         self.Reindex = channel.unary_stream(
                 '/pagelens.v1.GatewayService/Reindex',
                 request_serializer=pagelens_dot_v1_dot_gateway__pb2.ReindexRequest.SerializeToString,
@@ -147,7 +157,7 @@ class GatewayServiceServicer(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN, NOT_READY or NO_STORE; see Reason for the status codes.
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
@@ -235,7 +245,8 @@ class GatewayServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListDocuments(self, request, context):
-        """Lists documents in the byte order of their ids. Fails with NOT_FOUND.
+        """Lists documents: from a data folder in the byte order of their ids, and from Qdrant in another
+        fixed order. Fails with NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -278,6 +289,23 @@ class GatewayServiceServicer(object):
 
     def Backup(self, request, context):
         """Streams a consistent copy of the data folder while it goes on serving. Needs the admin role.
+        Fails with UNSUPPORTED on Qdrant.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportDocument(self, request, context):
+        """Streams all that is stored of a document, for ImportDocument at another gateway. Needs the admin
+        role. Fails with NOT_FOUND, STORAGE, or VERSION_CONFLICT if the document changes meanwhile.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportDocument(self, request_iterator, context):
+        """Stores an exported document as it is, with no embedder. Whole or not at all. Needs the admin role.
+        Fails with MODEL_MISMATCH, VERSION_CONFLICT or STORAGE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -389,6 +417,16 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.BackupRequest.FromString,
                     response_serializer=pagelens_dot_v1_dot_gateway__pb2.BackupResponse.SerializeToString,
             ),
+            'ExportDocument': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportDocument,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.ExportDocumentRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.ExportDocumentResponse.SerializeToString,
+            ),
+            'ImportDocument': grpc.stream_unary_rpc_method_handler(
+                    servicer.ImportDocument,
+                    request_deserializer=pagelens_dot_v1_dot_gateway__pb2.ImportDocumentRequest.FromString,
+                    response_serializer=pagelens_dot_v1_dot_gateway__pb2.ImportDocumentResponse.SerializeToString,
+            ),
             'Reindex': grpc.unary_stream_rpc_method_handler(
                     servicer.Reindex,
                     request_deserializer=pagelens_dot_v1_dot_gateway__pb2.ReindexRequest.FromString,
@@ -413,7 +451,7 @@ class GatewayService(object):
     A collection's name has at most 128 letters, digits and `._-`; the empty name means "default".
     A collection is created by its first write, and bound then to one model or, for the caller's
     own vectors, to one width. Pages count from 1. Any call can fail with BAD_REQUEST, TOO_LARGE,
-    BAD_KEY, FORBIDDEN or NOT_READY; see Reason for the status codes.
+    BAD_KEY, FORBIDDEN, NOT_READY or NO_STORE; see Reason for the status codes.
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
@@ -869,6 +907,60 @@ class GatewayService(object):
             '/pagelens.v1.GatewayService/Backup',
             pagelens_dot_v1_dot_gateway__pb2.BackupRequest.SerializeToString,
             pagelens_dot_v1_dot_gateway__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportDocument(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pagelens.v1.GatewayService/ExportDocument',
+            pagelens_dot_v1_dot_gateway__pb2.ExportDocumentRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.ExportDocumentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportDocument(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/pagelens.v1.GatewayService/ImportDocument',
+            pagelens_dot_v1_dot_gateway__pb2.ImportDocumentRequest.SerializeToString,
+            pagelens_dot_v1_dot_gateway__pb2.ImportDocumentResponse.FromString,
             options,
             channel_credentials,
             insecure,

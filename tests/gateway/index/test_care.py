@@ -1,7 +1,6 @@
 import pytest
 
-from pagelens_gateway.index.local import compaction
-from pagelens_gateway.index.local import draft as draft_module
+from pagelens_gateway.index import drafts
 from pagelens_gateway.index.local.store import LocalStore
 from pagelens_gateway.index.store import EVERYTHING, Binding, Scope
 from pagelens_proto.errors import Conflict, StorageError
@@ -112,7 +111,7 @@ def test_an_abandoned_draft_is_reused_and_then_expires(open_store, tmp_path, mon
     with draft(store, "another", MODEL) as other, draft(store, "doc", MODEL) as second:
         assert len(other.reuse([page(1, A)])) == 1
         assert [one.number for one in second.reuse([page(1, B), page(2, A)])] == [1]
-    monkeypatch.setattr(compaction, "DRAFT_SECONDS", -1)
+    monkeypatch.setattr(drafts, "DRAFT_SECONDS", -1)
     store.optimize("c")
     assert on_disk(tmp_path, b"zeppelin") == list((tmp_path / "segments").iterdir()) == []
 
@@ -124,7 +123,7 @@ def test_a_delete_during_an_upload_neither_widens_nor_half_commits(store, monkey
         short.add([page(1, B)])
         assert short.commit().readers == ["legal"]
     assert find(store, B, scope=Scope(frozenset())) == []
-    monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
+    monkeypatch.setattr(drafts, "STAGE_BYTES", 1)
     with draft(store, "doc") as long:
         long.add([page(1, B)])
         store.delete("c", "doc", EVERYTHING)

@@ -11,7 +11,8 @@ from pathlib import Path
 import apsw
 import pytest
 
-from pagelens_gateway.index.local import catalog, draft
+from pagelens_gateway.index import drafts
+from pagelens_gateway.index.local import catalog
 from pagelens_gateway.index.local.store import LocalStore
 from pagelens_gateway.index.store import EVERYTHING, Binding, Search
 from pagelens_proto import disk
@@ -81,7 +82,7 @@ def hook_disk(monkeypatch):
 
     def install(hook):
         layers.append(Hooked(hook))
-        monkeypatch.setattr(draft, "STAGE_BYTES", 15_000)
+        monkeypatch.setattr(drafts, "STAGE_BYTES", 15_000)
         monkeypatch.setattr(
             disk, "sync_descriptor", lambda number: hook("sync", Path(f"/proc/self/fd/{number}").resolve())
         )

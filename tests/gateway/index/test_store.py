@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pagelens_gateway.index.local import draft as draft_module
+from pagelens_gateway.index import drafts
 from pagelens_gateway.index.local.store import LocalStore
-from pagelens_gateway.index.store import EVERYTHING, Binding, Page, Search
+from pagelens_gateway.index.pages import Page
+from pagelens_gateway.index.store import EVERYTHING, Binding, Search
 from pagelens_proto.errors import Conflict, InvalidInput, NotFound, SetupError, StorageError
 from pagelens_proto.v1.common_pb2 import Grid
 from pagelens_proto.vectors import Embedding
@@ -72,7 +73,7 @@ def test_any_history_agrees_with_brute_force(steps, seed):
 
 
 def test_a_draft_is_unseen_until_its_commit_and_gone_after_a_restart(open_store, monkeypatch):
-    monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
+    monkeypatch.setattr(drafts, "STAGE_BYTES", 1)
     store = open_store()
     put(store, "doc", [A])
     draft = store.put(target("doc"), Binding(128), EVERYTHING)
@@ -86,7 +87,7 @@ def test_a_draft_is_unseen_until_its_commit_and_gone_after_a_restart(open_store,
 
 
 def test_a_staged_draft_survives_compaction_and_being_overtaken(store, monkeypatch):
-    monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
+    monkeypatch.setattr(drafts, "STAGE_BYTES", 1)
     put(store, "gone", [C, C])
     with closing(store.put(target("slow"), Binding(128), EVERYTHING)) as draft:
         draft.add([page(1, A)])
@@ -100,7 +101,7 @@ def test_a_staged_draft_survives_compaction_and_being_overtaken(store, monkeypat
 
 
 def test_a_failed_first_write_leaves_no_collection(store, monkeypatch):
-    monkeypatch.setattr(draft_module, "STAGE_BYTES", 1)
+    monkeypatch.setattr(drafts, "STAGE_BYTES", 1)
     with pytest.raises(InvalidInput, match="page 2 has width 64"):
         put(store, "doc", [A, A[:, :64]])
     assert store.collections() == []
@@ -209,7 +210,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_memory_does_not_follow_the_size_of_the_index(open_store, monkeypatch):
-    monkeypatch.setattr(draft_module, "STAGE_BYTES", 2**20)
+    monkeypatch.setattr(drafts, "STAGE_BYTES", 2**20)
     store, pages = open_store(segment_bytes=2**24), [unit_vectors(9, 755)] * 600 + [A]
     put(store, "first", [B, C])
     find(store, B, 1)  # loads the kernels

@@ -8,10 +8,10 @@ import json
 import threading
 from collections import defaultdict
 
+from pagelens_gateway.index import rules
 from pagelens_gateway.index.local import rows
 from pagelens_gateway.index.local.catalog import Database, Row
 from pagelens_gateway.index.store import Scope
-from pagelens_proto.errors import Forbidden, NotFound
 from pagelens_proto.v1 import gateway_pb2
 
 EVERYONE = 0
@@ -40,15 +40,15 @@ class Audiences:
 
     def need(self, db: Database, collection: str, name: str, scope: Scope) -> Row:
         if (row := self.find(db, collection, name, scope)) is None:
-            raise NotFound(f"there is no document {name!r} in collection {collection!r}; list them to see their ids")
+            raise rules.no_document(collection, name)
         return row
 
     def replaceable(self, db: Database, target: gateway_pb2.Target, scope: Scope) -> Row | None:
         """The document that a write to `target` would replace."""
         old = self.find(db, target.collection, target.document, scope)
         if old is None and rows.find_document(db, target.collection, target.document):
-            raise Forbidden(f"this key may not write to the id {target.document!r}; use another id")
-        rows.check_version(old, target.document, rows.wanted_version(target))
+            raise rules.hidden_id(target.document)
+        rows.check_version(old, target.document, rules.wanted_version(target))
         return old
 
 

@@ -13,10 +13,10 @@ import apsw
 from pagelens_gateway.index.local import catalog
 from pagelens_gateway.index.local.catalog import PAGE_BITS, Database
 from pagelens_gateway.index.local.files import Files
+from pagelens_gateway.index.store import MOST_DAMAGE
 from pagelens_proto.errors import StorageError
 from pagelens_proto.v1.gateway_pb2 import BackupResponse, CheckResponse, Damage
 
-_MOST_DAMAGE = 10_000
 _CHUNK_BYTES = 2**20
 _NAMES = "JOIN collections c ON c.id = d.collection WHERE d.name IS NOT NULL"
 
@@ -30,7 +30,7 @@ def check(files: Files) -> CheckResponse:
         if problems:  # nothing else can be trusted
             return CheckResponse(damage=[Damage(file=catalog.FILE, problem=problem) for problem in problems])
         ((documents, pages),) = db.run("SELECT total(documents), total(pages) FROM collections")
-        damage = list(islice(_damage(files, db), _MOST_DAMAGE))
+        damage = list(islice(_damage(files, db), MOST_DAMAGE))
         return CheckResponse(damage=damage, documents=int(documents), pages=int(pages))
 
 

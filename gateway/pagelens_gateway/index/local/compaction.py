@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 
+from pagelens_gateway.index import drafts
 from pagelens_gateway.index.local import staging
 from pagelens_gateway.index.local.catalog import PAGE_BITS
 from pagelens_gateway.index.local.files import Files
 
-DRAFT_SECONDS = 24 * 3600
 # A segment is rewritten once this much of it is dead, so a byte deleted costs at most two bytes copied.
 _DEAD_SHARE = 1 / 3
 _STEP_BYTES = 8 * 2**20
@@ -16,14 +16,14 @@ _STEP_BYTES = 8 * 2**20
 def expire_drafts(files: Files) -> None:
     """A document keeps only its longest abandoned draft, and none of a caller's own vectors, which nothing reuses."""
     with files.catalog.writing() as db:
-        drafts = db.run(
+        found = db.run(
             "SELECT d.id, collection, draft_of, staged >= ? AND fingerprint != '' FROM documents d INDEXED BY drafts"
             " JOIN collections c ON c.id = d.collection WHERE draft_of IS NOT NULL ORDER BY (SELECT count(*)"
             f" FROM pages WHERE id BETWEEN d.id << {PAGE_BITS} AND (d.id + 1 << {PAGE_BITS}) - 1) DESC",
-            time.time() - DRAFT_SECONDS,
+            time.time() - drafts.DRAFT_SECONDS,
         )
         kept: dict[tuple[int, str], int] = {}
-        for draft, collection, name, useful in drafts:
+        for draft, collection, name, useful in found:
             if draft not in files.open_drafts and not (useful and kept.setdefault((collection, name), draft) == draft):
                 staging.remove_documents(db, "id = ?", draft)
                 files.deleted_text = True

@@ -1,14 +1,12 @@
 """Finding the catalog's rows, and turning them into the store's types."""
 
 import json
-import zlib
 
-import numpy as np
-from numpy.typing import NDArray
-
+from pagelens_gateway.index import rules
+from pagelens_gateway.index.encoding import Encoded
 from pagelens_gateway.index.local.catalog import Database, Row
+from pagelens_gateway.index.pages import Page, Stored
 from pagelens_gateway.index.store import Binding, no_collection
-from pagelens_proto.errors import Conflict
 from pagelens_proto.metadata import pack_metadata
 from pagelens_proto.v1 import gateway_pb2
 
@@ -32,14 +30,7 @@ def find_document(db: Database, collection: str, name: str) -> Row | None:
 
 
 def check_version(found: Row | None, name: str, wanted: int | None) -> None:
-    version = found["version"] if found else 0
-    if wanted is not None and wanted != version:
-        state = f"is at version {version}" if found else "does not exist"
-        raise Conflict(f"{name!r} {state}, and the call expected version {wanted}; read it again", "VERSION_CONFLICT")
-
-
-def wanted_version(target: gateway_pb2.Target) -> int | None:
-    return target.if_version if target.HasField("if_version") else None
+    rules.check_version(name, found["version"] if found else 0, wanted)
 
 
 def to_binding(row: Row) -> Binding:
@@ -55,13 +46,7 @@ def to_document(row: Row) -> gateway_pb2.Document:
     )
 
 
-def pack_origins(origins: NDArray[np.int32]) -> bytes:
-    if origins.max() < 0:
-        return b""
-    return zlib.compress(np.diff(origins.T, prepend=0).astype("<i4").tobytes(), 1)
-
-
-def unpack_origins(data: bytes, rows: int) -> NDArray[np.int32]:
-    if not data:
-        return np.full((rows, 2), -1, np.int32)
-    return np.frombuffer(zlib.decompress(data), "<i4").reshape(2, rows).cumsum(axis=1, dtype=np.int32).T
+def to_stored(page: Page, row: Row, data: bytes) -> Stored:
+    """`row` is the page's, joined with its contents."""
+    vectors = Encoded(data, row["rows"], row["norm"], row["code_norm"]) if row["rows"] else None
+    return Stored(page, vectors, row["grid"], row["origins"], row["unknown"])

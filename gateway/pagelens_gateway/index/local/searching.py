@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pagelens_gateway.index import fusion, scoring, shortlist
+from pagelens_gateway.index import fusion, rules, scoring, shortlist
 from pagelens_gateway.index.codebook import CENTROIDS, Codebook
 from pagelens_gateway.index.encoding import Integers, Pages, encode
 from pagelens_gateway.index.local import rows, selections
@@ -16,7 +16,7 @@ from pagelens_gateway.index.local.table import Snapshot
 from pagelens_gateway.index.queries import Query
 from pagelens_gateway.index.store import Search
 from pagelens_gateway.index.threads import Threads
-from pagelens_proto.errors import Conflict, InvalidInput, PagelensError
+from pagelens_proto.errors import PagelensError
 from pagelens_proto.vectors import Floats
 
 # A selection of fewer vectors than this is scanned in full, which takes no longer.
@@ -46,12 +46,8 @@ class Candidates:
 def candidates(files: Files, db: Database, search: Search) -> Candidates:
     """Fixes the view of `db`."""
     assert search.vectors is not None
-    name, width = search.among.collection, search.vectors.shape[1]
-    collection, snapshot = files.pin(db, name)
-    if search.fingerprint not in (None, collection["fingerprint"]):
-        raise Conflict(f"collection {name!r} holds {rows.to_binding(collection)}, not the query's model; search again")
-    if width != collection["width"]:
-        raise InvalidInput(f"the query has width {width}, and {name!r} has {collection['width']}; use the same model")
+    collection, snapshot = files.pin(db, search.among.collection)
+    rules.check_query(search, rows.to_binding(collection))
     audiences = files.audiences.within(db, search.among.scope)
     among = selections.positions(db, collection["id"], snapshot, search.among, audiences)
     chosen = slice(None) if among is None else among

@@ -4,35 +4,19 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
-from pagelens_gateway.index.encoding import Encoded
+from pagelens_gateway.index import rules
 from pagelens_gateway.index.local import keywords, rows
 from pagelens_gateway.index.local.catalog import Database, page_ids
 from pagelens_gateway.index.local.files import Files
-from pagelens_gateway.index.store import Binding, Page
-from pagelens_proto.errors import Conflict
+from pagelens_gateway.index.pages import Stored
+from pagelens_gateway.index.store import Binding
 from pagelens_proto.v1 import gateway_pb2
 
 
-@dataclass(frozen=True)
-class Staged:
-    """A page with all its work done, so that little is left to do under the write lock."""
-
-    page: Page  # without its embedding
-    words: str
-    vectors: Encoded | None = None
-    grid: bytes | None = None
-    origins: bytes = b""
-    unknown: float = 0
-
-    @property
-    def size(self) -> int:
-        return 200 + 2 * len(self.words) + len(self.page.boxes) + len(self.vectors.data if self.vectors else b"")
-
-
 def stage(
-    files: Files, db: Database, target: gateway_pb2.Target, binding: Binding, draft: int | None, pages: Sequence[Staged]
+    files: Files, db: Database, target: gateway_pb2.Target, binding: Binding, draft: int | None, pages: Sequence[Stored]
 ) -> tuple[int, int]:
     """Add pages to a draft, or to a new one. Returns the collection's id and the draft's."""
     collection = _collection(db, target.collection, binding)
@@ -42,7 +26,7 @@ def stage(
         )
     sql = "UPDATE documents SET staged = ? WHERE id = ? AND collection = ? RETURNING 1"
     if not db.value(sql, time.time(), draft, collection):
-        raise Conflict(f"{target.document!r} was deleted during its upload; send it again", "VERSION_CONFLICT")
+        raise rules.deleted_meanwhile(target.document)
     vectors = [staged.vectors for staged in pages if staged.vectors]
     places = iter(append(files, db, collection, [one.data for one in vectors]))
     for staged in pages:

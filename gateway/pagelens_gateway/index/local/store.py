@@ -3,35 +3,32 @@
 import json
 import zlib
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from pagelens_gateway.index.encoding import decode
+from pagelens_gateway.index import fusion, rules
 from pagelens_gateway.index.local import care, keywords, rows, selections, writer
 from pagelens_gateway.index.local.audit import Audit
 from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, page_ids
 from pagelens_gateway.index.local.draft import LocalDraft
 from pagelens_gateway.index.local.files import Files
 from pagelens_gateway.index.local.upkeep import Upkeep
-from pagelens_gateway.index.store import STANDBY, Binding, Draft, Match, Original, Page, Scope, Search, Selection
+from pagelens_gateway.index.pages import Page, Stored
+from pagelens_gateway.index.store import STANDBY, Binding, Draft, Match, Original, Scope, Search, Selection, Store
 from pagelens_gateway.index.threads import Threads
-from pagelens_proto.errors import NotFound, StorageError
-from pagelens_proto.v1 import common_pb2, gateway_pb2
-from pagelens_proto.vectors import Embedding
+from pagelens_proto.v1 import gateway_pb2
 
 SEGMENT_BYTES = 256 * 2**20
-# In a hybrid search, a page ranked lower than this by its words counts as having none of them.
-_KEYWORD_DEPTH = 1000
 _NUMBER = f"page & {(1 << PAGE_BITS) - 1}"
 
 
-class LocalStore:
+class LocalStore(Store):
     """The caller must hold the data folder's lock."""
 
     def __init__(self, folder: Path, threads: int, segment_bytes: int = SEGMENT_BYTES) -> None:
         self._files, self._threads = Files(folder, segment_bytes), Threads(threads)
-        self._catalog, self._audiences, self.spool = self._files.catalog, self._files.audiences, self._files.spool
+        self._catalog, self._audiences = self._files.catalog, self._files.audiences
         self._upkeep = Upkeep(self._files, self._threads)
         self._audit = Audit(self._threads, self._measure_recall, self._set_caution)
 
@@ -40,6 +37,13 @@ class LocalStore:
         self._audit.close()
         self._upkeep.close()
         self._catalog.close()
+
+    def probe(self) -> None:
+        pass
+
+    @property
+    def spool(self) -> Path:
+        return self._files.spool
 
     @property
     def kernel(self) -> str:
@@ -58,8 +62,8 @@ class LocalStore:
             for row in db.rows("SELECT * FROM collections WHERE epoch ORDER BY name"):
                 if scopes is not None and row["name"] not in scopes:
                     continue
-                fields = {name: row[name] for name in ("name", "model", "fingerprint", "width", "documents", "pages")}
-                one = gateway_pb2.Collection(**fields, layout=rows.to_binding(row).layout)
+                one = rows.to_binding(row).to_collection()
+                one.name, one.documents, one.pages = row["name"], row["documents"], row["pages"]
                 if scopes is None or scopes[one.name].groups is None:
                     one.vector_bytes = int(
                         db.value("SELECT total(length) FROM segments WHERE collection = ?", row["id"])
@@ -139,25 +143,24 @@ class LocalStore:
             )
         return [name for (name,) in found]
 
-    def page(self, collection: str, document: str, number: int, scope: Scope) -> Page:
-        # Under the lock, so that compaction cannot delete the segment between the two reads.
+    def holding(self, original: Original) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def stored(self, collection: str, document: str, numbers: range, scope: Scope) -> tuple[Binding, list[Stored]]:
+        pages = []
+        # Under the lock, so that compaction cannot delete a segment between the two reads.
         with self._catalog.write_lock, self._catalog.reading() as db:
-            found, owner = self._audiences.need(db, collection, document, scope), rows.need_collection(db, collection)
-            if not 1 <= number <= found["pages"]:
-                raise NotFound(f"{document!r} has pages 1 to {found['pages']}, and no page {number}")
-            (row,) = db.rows(
-                "SELECT * FROM pages JOIN contents ON page = id WHERE id = ?", page_ids(found["id"])[0] + number
-            )
-            page = Page(number, None, row["text"], row["boxes"], row["digest"] or b"", row["note"])
-            if not row["rows"]:
-                return page
-            data = self._files.segments.read(row["segment"], row["offset"], row["length"])
-        if zlib.crc32(data) != row["crc32"]:
-            raise StorageError(f"the vectors of page {number} of {document!r} are damaged; run `pagelens check`")
-        grid = common_pb2.Grid.FromString(row["grid"]) if row["grid"] else None
-        vectors = decode(data, row["rows"], owner["width"], bool(owner["bits"]))
-        origins = rows.unpack_origins(row["origins"], row["rows"])
-        return replace(page, embedding=Embedding(vectors, origins, grid, row["unknown"]))
+            found = self._audiences.need(db, collection, document, scope)
+            rules.check_pages(document, found["pages"], numbers)
+            first = page_ids(found["id"])[0]
+            sql = "SELECT * FROM pages JOIN contents ON page = id WHERE id BETWEEN ? AND ? ORDER BY id"
+            for number, row in zip(numbers, db.rows(sql, first + numbers[0], first + numbers[-1]), strict=True):
+                data = self._files.segments.read(row["segment"], row["offset"], row["length"]) if row["rows"] else b""
+                if row["rows"] and zlib.crc32(data) != row["crc32"]:
+                    raise rules.damaged(document, number)
+                page = Page(number, None, row["text"], row["boxes"], row["digest"] or b"", row["note"])
+                pages.append(rows.to_stored(page, row, data))
+            return rows.to_binding(rows.need_collection(db, collection)), pages
 
     def search(self, search: Search) -> list[Match]:
         with self._threads.searching(), self._catalog.reading() as db:
@@ -167,7 +170,7 @@ class LocalStore:
             from pagelens_gateway.index.local import searching  # Numba is slow to import, and only this needs it
 
             found = searching.candidates(self._files, db, search)
-            fused = None if search.words is None else self._by_words(db, search, max(search.k, _KEYWORD_DEPTH))
+            fused = None if search.words is None else self._by_words(db, search, max(search.k, fusion.KEYWORD_DEPTH))
             ids, scores, maxsim = searching.rank(found, self._threads, search.k, fused)
             if found.shortlisted:
                 self._audit.offer(search)

@@ -6,19 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pagelens_gateway.index import rules
+from pagelens_gateway.index.drafts import Summary
 from pagelens_gateway.index.filters import forms
 from pagelens_gateway.index.local import rows, staging
 from pagelens_gateway.index.local.audiences import audience_of
-from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, Row, page_ids, storage_errors
+from pagelens_gateway.index.local.catalog import Database, Row, storage_errors
 from pagelens_gateway.index.local.files import Files
+from pagelens_gateway.index.pages import Stored
 from pagelens_gateway.index.store import EVERYTHING, STANDBY, Binding, Original, Scope
 from pagelens_proto import disk
-from pagelens_proto.errors import NotFound
 from pagelens_proto.metadata import unpack_metadata
 from pagelens_proto.v1 import gateway_pb2
-from pagelens_proto.vectors import UNREADABLE
-
-_NOTES = 100
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def _set(db: Database, document: int, columns: Row) -> Row:
 
 
 def commit(
-    files: Files, write: Write, draft: int | None, pages: Sequence[staging.Staged], original: Original | None
+    files: Files, write: Write, draft: int | None, pages: Sequence[Stored], summary: Summary, original: Original | None
 ) -> gateway_pb2.Document:
     """In a standby, the document must still be at the target's version in the collection, and takes its labels."""
     target = write.target
@@ -126,10 +125,9 @@ def commit(
             staging.remove_documents(db, "id = ?", old["id"])
         for other in set(db.integers(_DRAFTS, collection, target.document).tolist()) - files.open_drafts - {draft}:
             staging.remove_documents(db, "id = ?", other)
-        summary = _summary(db, draft)
-        epoch = _next_epoch(db, collection, summary, old)
+        epoch = _next_epoch(db, collection, counts := _columns(summary), old)
         identity = {"name": target.document, "draft_of": None, "version": target.if_version if standby else epoch}
-        new = _set(db, draft, identity | summary | source | _labels(db, target, twin or write.first_seen))
+        new = _set(db, draft, identity | counts | source | _labels(db, target, twin or write.first_seen))
         changes.append(_Change(collection, epoch, draft, old))
     return rows.to_document(new)
 
@@ -137,29 +135,20 @@ def commit(
 _DRAFTS = "SELECT id AS n FROM documents WHERE collection = ? AND draft_of = ?"
 
 
-def _summary(db: Database, draft: int) -> Row:
-    number, among = f"id & {(1 << PAGE_BITS) - 1}", "BETWEEN ? AND ?"
-    counts = db.run(f"SELECT {number}, rows FROM pages WHERE id {among} ORDER BY id", *page_ids(draft))
-    unknown = "the model knows few of its characters, so only keywords will find it; use a multilingual model"
-    notes = db.rows(
-        f"SELECT page & {(1 << PAGE_BITS) - 1} AS page, iif(note != '', note, ?) AS text FROM contents"
-        f" WHERE contents.page {among} AND (note != '' OR unknown > ?) ORDER BY 1 LIMIT ?",
-        *(unknown, *page_ids(draft), UNREADABLE, _NOTES),
-    )
-    empty = [page for page, count in counts if not count]
-    vectors = sum(count for _, count in counts)
-    return {"pages": len(counts), "vectors": vectors, "empty_pages": json.dumps(empty), "notes": json.dumps(notes)}
+def _columns(summary: Summary) -> Row:
+    notes = json.dumps([{"page": page, "text": text} for page, text in summary.notes])
+    return vars(summary) | {"empty_pages": json.dumps(summary.empty_pages), "notes": notes}
 
 
 def update(files: Files, target: gateway_pb2.Target, scope: Scope, sha256: str | None) -> gateway_pb2.Document:
     with _committing(files) as (db, changes):
         old = files.audiences.need(db, target.collection, target.document, scope)
         if sha256 not in (None, old["sha256"]):
-            raise NotFound(f"{target.document!r} has just been replaced; send it again")
+            raise rules.just_replaced(target.document)
         labels = _labels(db, target, old)
         if labels.items() <= old.items():  # before the version check, so that a retry succeeds
             return rows.to_document(old)
-        rows.check_version(old, target.document, rows.wanted_version(target))
+        rows.check_version(old, target.document, rules.wanted_version(target))
         for document in filter(None, (old, rows.find_document(db, target.collection + STANDBY, target.document))):
             epoch = _next_epoch(db, document["collection"])
             labels.setdefault("version", epoch)
