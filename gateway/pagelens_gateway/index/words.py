@@ -12,6 +12,8 @@ _UNSPACED = re.compile(
 )
 _CODE = re.compile(r"(?<![a-z0-9])[a-z0-9]++(?:[-./_:,][a-z0-9]++)+")
 _SEPARATORS = re.compile(r"[\0-/:-@\[-`{-\xbf\u2000-\u206f\u3000-\u3004\u3006-\u303f\u30fb]+")
+# FTS5's, by name and arguments. Every store uses it, so that all find the same words.
+TOKENIZER = ("porter", "unicode61", "remove_diacritics", "2", "categories", "L* N* Co M*")
 _DIGIT = re.compile(r"[0-9]")
 
 # They match most pages, so they cost the most time and say the least.

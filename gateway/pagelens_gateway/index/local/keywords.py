@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, page_ids
+from pagelens_gateway.index.words import TOKENIZER
 
 
 def create(db: Database, collection: int) -> None:
-    tokenizer = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+    tokenizer = " ".join(f"'{word}'" for word in TOKENIZER)
     db.run(f'CREATE VIRTUAL TABLE words_{collection} USING fts5(words, tokenize = "{tokenizer}")')
     # Otherwise a deleted page's words stay in the index until it happens to be merged.
     db.run(f"INSERT INTO words_{collection} (words_{collection}, rank) VALUES ('secure-delete', 1)")
