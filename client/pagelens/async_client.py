@@ -10,5 +10,6 @@ class AsyncClient(DocumentOperations, QueryOperations, CareOperations):
 
     `collection` is the default for every call, and `model`, `storage` and `pool` shape new collections. `timeout`, in
     seconds, bounds each short call with its retries; calls that take any amount of input have none unless given one.
-    `gateway`, `data` and `api_key` default to their PAGELENS_ variables. Any certificate turns TLS on.
+    `gateway`, `data`, `collection`, `api_key` and the TLS settings default to their PAGELENS_ variables, as in the CLI.
+    Any certificate turns TLS on.
     """

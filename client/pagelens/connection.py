@@ -1,16 +1,17 @@
-"""Calls to one gateway: deadlines, retries, and gRPC's errors as ours. Every call of the service is safe to repeat."""
+"""Calls to one gateway: deadlines, retries, and gRPC's errors as ours."""
 
 import json
 import random
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import grpc
 import tenacity
 
+from pagelens.requests import names
 from pagelens.runtime import Runtime
 from pagelens_proto.channel import Credentials
 from pagelens_proto.errors import Busy, DeadlineExceeded, InvalidInput, Unavailable
@@ -19,6 +20,8 @@ from pagelens_proto.v1 import gateway_pb2_grpc
 # How long a call is retried after it first fails. A gateway that has answered before is probably restarting, and
 # one that never has is probably a wrong address. One with no embedder has already done its own waiting.
 _RESTART_SECONDS, _BRIEF_SECONDS = 30, 2
+
+_Attempt = Callable[[float | None], Awaitable[Any]]  # of the seconds that are left
 
 
 class Connection:
@@ -32,11 +35,7 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def _metadata_as(self, groups: list[str] | None) -> tuple[tuple[str, str], ...]:
-        """An empty list is an end user in no group, so it is sent too."""
-        return self._metadata if groups is None else (*self._metadata, ("x-groups", json.dumps(groups)))
-
-    async def call(self, method: str, request: Any, timeout: float | None, groups: list[str] | None = None) -> Any:
+    async def call(self, method: str, request: Any, timeout: float | None, groups: Iterable[str] | None = None) -> Any:
         metadata = self._metadata_as(groups)
 
         async def attempt(left: float | None) -> Any:
@@ -45,13 +44,24 @@ class Connection:
         return await self._repeat(attempt, timeout)
 
     async def replies(
-        self, method: str, request: Any, on_reply: Callable[[Any], None], on_attempt: Callable[[], None] = lambda: None
+        self,
+        method: str,
+        request: Any,
+        on_reply: Callable[[Any], None],
+        on_attempt: Callable[[], None] = lambda: None,
+        *,
+        timeout: float | None = None,
+        groups: Iterable[str] | None = None,
+        repeatable: Callable[[], bool] = lambda: True,
     ) -> None:
-        async def attempt(_: float | None) -> None:
-            on_attempt()
-            await self._runtime.read(getattr(self._stub, method)(request, metadata=self._metadata), on_reply)
+        """Read a stream. After a failure it begins again, if `repeatable` still says that it may."""
+        start, metadata = getattr(self._stub, method), self._metadata_as(groups)
 
-        await self._repeat(attempt, None)
+        async def attempt(left: float | None) -> None:
+            on_attempt()
+            await self._read(start(request, timeout=left, metadata=metadata), on_reply)
+
+        await self._repeat(attempt, timeout, repeatable)
 
     async def stream(
         self,
@@ -73,7 +83,7 @@ class Connection:
         async def attempt(left: float | None) -> Any:
             start, options = getattr(self._stub, method), {"timeout": left, "metadata": self._metadata}
             if on_reply:
-                return await self._runtime.read(start(guarded(), **options), on_reply)
+                return await self._read(start(guarded(), **options), on_reply)
             return await self._runtime.call(start, guarded(), **options)
 
         try:
@@ -83,19 +93,32 @@ class Connection:
                 raise failures[0] from None
             raise
 
-    async def _repeat(self, attempt: Callable[[float | None], Awaitable[Any]], timeout: float | None) -> Any:
+    def _metadata_as(self, groups: Iterable[str] | None) -> tuple[tuple[str, str], ...]:
+        """An empty list is an end user in no group, so it is sent too."""
+        return self._metadata if groups is None else (*self._metadata, ("x-groups", json.dumps(names(groups))))
+
+    async def _read(self, call: Any, on_reply: Callable[[Any], None]) -> None:
+        def heard(reply: Any) -> None:
+            self._answered = True
+            on_reply(reply)
+
+        await self._runtime.read(call, heard)
+
+    async def _repeat(
+        self, attempt: _Attempt, timeout: float | None, repeatable: Callable[[], bool] = lambda: True
+    ) -> Any:
         deadline = None if timeout is None else time.monotonic() + timeout
         once = partial(self._once, attempt, deadline, timeout)
         try:  # outside tenacity, whose set-up would be a tenth of a small search
             return await once()
         except (Busy, Unavailable) as error:
-            if not self._retry:
+            if not (self._retry and repeatable()):
                 raise
             await self._runtime.sleep(_delay(error, 0))
 
         def give_up(state: tenacity.RetryCallState) -> bool:
             error = _error_of(state)
-            if deadline and time.monotonic() + state.upcoming_sleep + 0.1 >= deadline:
+            if not repeatable() or (deadline and time.monotonic() + state.upcoming_sleep + 0.1 >= deadline):
                 return True
             if isinstance(error, Busy):
                 state.start_time = time.monotonic()
@@ -111,13 +134,12 @@ class Connection:
             reraise=True,
         )(once)
 
-    async def _once(
-        self, attempt: Callable[[float | None], Awaitable[Any]], deadline: float | None, timeout: float | None
-    ) -> Any:
+    async def _once(self, attempt: _Attempt, deadline: float | None, timeout: float | None) -> Any:
         try:
             reply = await attempt(None if deadline is None else deadline - time.monotonic())
         except grpc.RpcError as failure:
             error = self._credentials.explain(failure, self._address)
+            self._answered |= error.reason not in ("UNREACHABLE", "DEADLINE")  # a refusal is an answer too
             if isinstance(error, DeadlineExceeded):
                 error = DeadlineExceeded(f"{self._address} did not answer in {timeout} s; allow a longer timeout")
             raise error from failure

@@ -10,6 +10,8 @@ from pagelens_proto.formats import FORMATS, extension
 
 PathLike = str | os.PathLike[str]
 
+_STORED = ("catalog.sqlite", "segments")
+
 
 def printable(path: PathLike) -> str:
     """Bytes of a name that are not UTF-8 become \\xNN."""
@@ -24,6 +26,28 @@ def absolute(path: PathLike) -> Path:
 
 def document_id(path: Path, source: str) -> str:
     return f"{source}:" * bool(source) + printable(path)
+
+
+def path_of(document: str, source: str) -> Path | None:
+    """None for an id that is not one of this source's files."""
+    prefix = f"{source}:" * bool(source)
+    return Path(document.removeprefix(prefix)) if document.startswith(f"{prefix}/") else None
+
+
+def is_data_folder(path: Path) -> bool:
+    """A backup has a catalog, and no lock until it is served."""
+    return (path / "run" / "gateway.lock").exists() or all((path / name).exists() for name in _STORED)
+
+
+def is_missing(path: Path) -> bool:
+    """Not merely out of reach."""
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError:
+        pass
+    return False
 
 
 def unreadable(error: OSError) -> InvalidInput:
@@ -47,7 +71,7 @@ def find_files(paths: Iterable[PathLike]) -> Found:
         if path.is_dir():
             status = path.stat()
             # Links can lead in a circle, and a data folder holds copies of what is already indexed.
-            if (status.st_dev, status.st_ino) in seen or (path / "run" / "gateway.lock").exists():
+            if (status.st_dev, status.st_ino) in seen or is_data_folder(path):
                 return []
             seen.add((status.st_dev, status.st_ino))
             return sorted((child for child in path.iterdir() if not child.name.startswith((".", "~$"))), reverse=True)

@@ -33,6 +33,13 @@ def names(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def unsigned(number: int, name: str) -> int:
+    """A message would refuse it with an error that names no field."""
+    if not 0 <= number < 2**32:
+        raise InvalidInput(f"{name} cannot be {number}; correct it")
+    return number
+
+
 def enum_name(prefix: str, given: str | None, options: tuple[str, ...]) -> str | None:
     if given is not None and given not in options:
         raise InvalidInput(f"{prefix.lower()} cannot be {given!r}; choose {' or '.join(options)}")

@@ -88,6 +88,7 @@ class IndexReport:
     failed: dict[str, PagelensError] = field(default_factory=dict)  # by path
     skipped: list[str] = field(default_factory=list)  # a folder's files of other formats
     pruned: list[str] = field(default_factory=list)
+    inherited: dict[str, str] = field(default_factory=dict)  # new documents, and the one whose readers each took
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,7 @@ def test_the_example_with_the_real_model_and_no_server(tmp_path):
     assert "Gross margin declined" in snippet
     scores = pagelens_json("eval", EXAMPLES / "questions.jsonl", PAGELENS_DATA=str(data))
     assert (scores["queries"], scores["ndcg@5"], scores["ndcg@10"]) == (4, 1, 1)
-    assert not [
-        one for one in psutil.process_iter(["cmdline"]) if any(str(data) in word for word in one.info["cmdline"] or ())
-    ]
+    wait_until(lambda: str(data) not in str([one.info["cmdline"] for one in psutil.process_iter(["cmdline"])]))
 
 
 def test_index_list_search_and_delete(gateway, collection, tmp_path):
@@ -56,6 +54,26 @@ def test_index_list_search_and_delete(gateway, collection, tmp_path):
     assert status.count("healthy") == 2
     assert pagelens("delete", "--all", *where).returncode == 0
     assert "no collection" in one_line(pagelens("list", *where))
+
+
+def test_a_folder_names_its_documents_and_a_variable_names_whole_groups(gateway, lens, collection, tmp_path):
+    where = ("--gateway", gateway.address, "--collection", collection)
+    for name in ("board/a.txt", "board/old/b.txt", "board2/c.txt"):
+        lens.upload(f"{tmp_path}/{name}", b"words")
+    (tmp_path / "board").mkdir()
+    pagelens_json("update", "board/", *where, cwd=tmp_path, PAGELENS_READERS="Domain Users\nlegal")
+    assert [one.readers for one in lens.documents()] == [["Domain Users", "legal"]] * 2 + [[]]
+    refused = pagelens("delete", "board", "", "/", *where, cwd=tmp_path)
+    assert (refused.returncode, refused.stdout, "path in /" in refused.stderr) == (1, "", True)
+    assert len(pagelens_json("delete", "board/", *where, cwd=tmp_path)["deleted"]) == 2
+    assert len(lens.documents()) == 1
+
+
+def test_a_mistaken_data_folder_is_not_made(tmp_path):
+    (tmp_path / "report.txt").write_text("words")
+    assert "there is no data folder" in one_line(pagelens("check", "--data", tmp_path / "mistyped"))
+    assert "holds files of its own" in one_line(pagelens("index", tmp_path, "--data", tmp_path))
+    assert [one.name for one in tmp_path.iterdir()] == ["report.txt"]
 
 
 def test_a_data_folder_leads_to_the_gateway_that_serves_it(gateway, lens, collection):

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import inspect
+import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -211,6 +212,7 @@ def test_calls_are_retried_through_a_restart_of_the_gateway(servers):
         gateway.start()
         assert places(hits.result()) == [("doc", 1)]
         gateway.send(signal.SIGSTOP)
+        os.waitpid(gateway.process.pid, os.WUNTRACED)
         with pytest.raises(pagelens.DeadlineExceeded, match=r"did not answer in 0.2 s"):
             lens.search(vectors=GOOD, timeout=0.2)
 
@@ -221,6 +223,17 @@ def test_a_wrong_address_is_named():
         lens.status()
     with pytest.raises(pagelens.SetupError, match="HOST:PORT"):
         Client("http://127.0.0.1:1/")
+
+
+def test_a_client_takes_the_variables_that_the_cli_takes(gateway, lens, collection, monkeypatch):
+    for name, value in {"GATEWAY": gateway.address, "COLLECTION": collection, "SOURCE": "nas", "TLS": "0"}.items():
+        monkeypatch.setenv(f"PAGELENS_{name}", value)
+    with Client() as other:
+        other.upload(other.file_id("/a.txt"), b"words")
+    assert [one.document for one in lens.documents()] == ["nas:/a.txt"]
+    monkeypatch.setenv("PAGELENS_TLS", "1")
+    with Client(retry=False) as other, pytest.raises(pagelens.PagelensError, match="TLS"):
+        other.status()
 
 
 def test_ids_carry_this_machines_name_only_for_a_remote_gateway():

@@ -9,7 +9,6 @@ import typer
 
 from pagelens.cli import options
 from pagelens.cli.output import plain, table
-from pagelens.cli.queries import Mode
 from pagelens.cli.session import Session
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ def ask(
     session: Session,
     words: Annotated[list[str], typer.Argument(metavar="TEXT", help="The question.")],
     k: Annotated[int, typer.Option("-k", help="How many pages the model is shown.")] = 5,
-    mode: Mode = None,
+    mode: options.Mode = None,
     where: options.Where = None,
     group: options.Groups = None,
 ) -> bool:
@@ -61,7 +60,7 @@ def heat_map(
     image: Annotated[Path | None, typer.Option(metavar="FILE", help="An image as the query instead.")] = None,
     word: Annotated[str, typer.Option(help="Show this word of the query alone.")] = "",
     png: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the page with the map on it.")] = None,
-    mode: Mode = None,
+    mode: options.Mode = None,
     source: options.Source = None,
     group: options.Groups = None,
 ) -> bool:

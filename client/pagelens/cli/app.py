@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagelens.cli import answers, care, documents, indexing, queries, status
+from pagelens.cli import answers, care, documents, indexing, options, queries, status
 from pagelens.cli.output import Output
 from pagelens.cli.session import Session
 
@@ -18,6 +18,21 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pagelens {version('pagelens')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def _where(text: str, *names: str, **more: Any) -> Any:
@@ -39,9 +54,7 @@ def _shared(
     timeout: Annotated[float | None, _where("Seconds for a short call. Default: 60 with --gateway.", min=0.001)] = None,
 ) -> Session:
     # What is typed overrules what a variable says.
-    typed = {
-        name for name in ("data", "gateway") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-    }
+    typed = {name for name in ("data", "gateway") if options.is_from("COMMANDLINE", context, name)}
     if len(typed) == 1:
         data, gateway = (data, None) if "data" in typed else (None, gateway)
     certificates = {"tls_ca": tls_ca, "tls_client_cert": tls_client_cert, "tls_client_key": tls_client_key}

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +12,8 @@ import typer
 from pagelens.cli import options
 from pagelens.cli.output import count
 from pagelens.cli.session import Session
+
+_NAMES = "Ids, files' paths, or folders' paths that end in /."
 
 
 def list_documents(session: Session, where: options.Where = None, group: options.Groups = None) -> bool:
@@ -38,7 +43,7 @@ def list_documents(session: Session, where: options.Where = None, group: options
 
 def update(
     session: Session,
-    documents: Annotated[list[str], typer.Argument(metavar="DOCUMENT...", help="Ids, or files' paths.")],
+    documents: Annotated[list[str], typer.Argument(metavar="DOCUMENT...", help=_NAMES)],
     meta: options.Meta = None,
     readers: options.Readers = None,
     everyone: options.Everyone = False,
@@ -61,7 +66,7 @@ def update(
 
 def delete(
     session: Session,
-    documents: Annotated[list[str] | None, typer.Argument(metavar="DOCUMENT...", help="Ids, or files' paths.")] = None,
+    documents: Annotated[list[str] | None, typer.Argument(metavar="DOCUMENT...", help=_NAMES)] = None,
     source: options.Source = None,
     everything: Annotated[
         bool, typer.Option("--all", allow_from_autoenv=False, help="Delete the whole collection instead.")
@@ -78,19 +83,27 @@ def delete(
             raise NotFound(f"there is no collection {session.collection!r}; `pagelens status` lists them")
         session.output.result({"deleted_collection": session.collection}, [f"Deleted collection {session.collection}."])
         return True
-    return _each(session, documents or [], source, lens.delete, "deleted")
+    succeeded = _each(session, documents or [], source, partial(lens.delete, settle=False), "deleted")
+    if not session.settings["gateway"]:
+        lens.optimize()
+    return succeeded
 
 
 def _each(session: Session, names: list[str], source: str | None, act: Callable[[str], bool], verb: str) -> bool:
-    """A name is an id as it stands, or else a file's path."""
+    """A name is an id as it stands, or else a path."""
     from pagelens.files import printable
 
     done, missing = [], []
     for name in dict.fromkeys(names):
-        if found := next((one for one in (printable(name), session.lens.file_id(name, source)) if act(one)), None):
-            done.append(found)
-        else:
+        path = session.lens.file_id(name, source)
+        found = [*islice(filter(act, dict.fromkeys([printable(name), path])), 1)]
+        if not found and name.endswith("/") and name.strip("/"):  # "$UNSET/" is not to mean everything
+            found = [*filter(act, [one.document for one in session.lens.documents(prefix=f"{path}/")])]
+        done += found
+        if not found:
             missing.append(name)
-            session.output.note(f"there is no document {name!r}; `pagelens list` shows the ids")
+            folder = Path(name).is_dir() and not name.endswith("/")
+            advice = "end a folder's path in /" if name and folder else "`pagelens list` shows the ids"
+            session.output.note(f"there is no document {name!r}; {advice}")
     session.output.result({verb: done, "missing": missing}, (f"{verb.title()} {name}" for name in done))
     return not missing

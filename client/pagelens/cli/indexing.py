@@ -38,6 +38,7 @@ def index(
 
     metadata, groups, began = options.metadata(meta), options.readers(readers, everyone), time.monotonic()
     session.settings |= {"storage": storage, "pool": pool}
+    session.may_create = True
     with session.output.progress("pages", "starting (a first run downloads the model)") as update:
         try:
             report = session.lens.index(
@@ -77,6 +78,10 @@ def _summary(report: "IndexReport", model: str, seconds: float) -> Iterator[str]
     if notes := [f"{one.document}: page {page}: {note}" for one in new for page, note in one.notes.items()]:
         yield "Notes:"
         yield from _some(notes)
+    if report.inherited:
+        readers = {one.document: ", ".join(one.readers) for one in new}
+        yield f"{count(len(report.inherited), 'new document')} took the readers of another:"
+        yield from _some([f"{name}: {readers.get(name, '')}, as {other}" for name, other in report.inherited.items()])
     if report.pruned:
         yield f"Pruned {count(len(report.pruned), 'document')}:"
         yield from _some(report.pruned)

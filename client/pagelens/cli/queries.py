@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,10 +16,6 @@ from pagelens.cli.session import Session
 if TYPE_CHECKING:
     from pagelens import Hit
 
-Mode = Annotated[
-    Literal["maxsim", "keyword", "hybrid"] | None,
-    typer.Option(help="Default: hybrid for a text model, maxsim for a visual one."),
-]
 Exact = Annotated[bool, typer.Option("--exact", help="Score every page, whatever the collection's size.")]
 
 
@@ -28,7 +24,7 @@ def search(
     words: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="The question.")] = None,
     k: Annotated[int, typer.Option("-k", help="How many pages.")] = 10,
     image: Annotated[Path | None, typer.Option(metavar="FILE", help="Search by an image instead.")] = None,
-    mode: Mode = None,
+    mode: options.Mode = None,
     exact: Exact = False,
     where: options.Where = None,
     group: options.Groups = None,
@@ -59,7 +55,7 @@ def _lines(hits: list["Hit"]) -> Iterator[str]:
 def evaluate(
     session: Session,
     queries: Annotated[Path, typer.Argument(metavar="QUERIES.jsonl", help="Questions, with the pages that answer.")],
-    mode: Mode = None,
+    mode: options.Mode = None,
     exact: Exact = False,
     where: options.Where = None,
     group: options.Groups = None,

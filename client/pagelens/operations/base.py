@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pagelens import requests
-from pagelens.asking import AskingConnection
+from pagelens.connection import Connection
 from pagelens.files import PathLike
 from pagelens.local import Attachment
 from pagelens.requests import Storage
@@ -41,18 +41,20 @@ class Connected:
         if gateway and data:
             raise SetupError("both a gateway and a data folder are named; name one")
         if not gateway and not data:
-            gateway, data = os.environ.get("PAGELENS_GATEWAY"), os.environ.get("PAGELENS_DATA")
-        self._collection, self._timeout = collection, timeout
-        self._attachment, self._source = None, ""
+            gateway, data = _variable("GATEWAY"), _variable("DATA")
+        self._collection, self._timeout = collection or _variable("COLLECTION"), timeout
+        self._attachment, self._source = None, _variable("SOURCE")
         self._model, self._layout = model_name(model), requests.layout(storage, pool)
         if gateway:
-            files = (Path(path) if path else None for path in (tls_ca, tls_client_cert, tls_client_key))
-            credentials = Credentials(api_key or os.environ.get("PAGELENS_API_KEY"), tls, *files)
-            self._source = "" if is_loopback(gateway) else socket.gethostname()
+            given = {"TLS_CA": tls_ca, "TLS_CLIENT_CERT": tls_client_cert, "TLS_CLIENT_KEY": tls_client_key}
+            files = (Path(path) if (path := one or _variable(name)) else None for name, one in given.items())
+            tls = tls or _variable("TLS").lower() not in ("", "0", "false", "f", "no", "n", "off")
+            credentials = Credentials(api_key or _variable("API_KEY") or None, tls, *files)
+            self._source = self._source or ("" if is_loopback(gateway) else socket.gethostname())
         else:
             self._attachment = Attachment(Path(data or default_data()), self._model)
             gateway, credentials = self._attachment.address, Credentials()
-        self._connection = AskingConnection(self._runtime, gateway, credentials, retry)
+        self._connection = Connection(self._runtime, gateway, credentials, retry)
 
     async def __aenter__(self) -> Self:
         return self
@@ -72,13 +74,16 @@ class Connected:
     async def _call(
         self, method: str, request: object, groups: Iterable[str] | None = None, timeout: float | None = None
     ) -> Any:
-        named = None if groups is None else requests.names(groups)
-        return await self._connection.call(method, request, timeout or self._timeout, named)
+        return await self._connection.call(method, request, timeout or self._timeout, groups)
 
     async def _settle(self, collection: str) -> None:
         """A data folder's gateway may exit with this client, so its background work is waited for."""
         if self._attachment:
             await self.optimize(collection=collection)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"PAGELENS_{name}", "")
 
 
 def model_name(model: str) -> str:

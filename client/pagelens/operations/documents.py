@@ -13,14 +13,7 @@ from pagelens.files import PathLike, absolute, document_id, find_files, printabl
 from pagelens.indexing import Indexing
 from pagelens.operations.base import Connected
 from pagelens.requests import Readers, Where
-from pagelens.results import (
-    Document,
-    Indexed,
-    IndexReport,
-    InputsFailed,
-    Page,
-    Progress,
-)
+from pagelens.results import Document, Indexed, IndexReport, InputsFailed, Page, Progress
 from pagelens.uploads import send_file, vector_requests
 from pagelens_proto import limits
 from pagelens_proto.errors import InvalidInput
@@ -47,7 +40,8 @@ class DocumentOperations(Connected):
     ) -> IndexReport:
         """Index files and folders. A file's id is its absolute path, behind `source` and a colon if there is one.
 
-        A document keeps the metadata, readers and `ocr` that are not given. `prune` deletes those whose files have
+        A document keeps the metadata, readers and `ocr` that are not given. Without `readers`, a new file takes those
+        of a stored copy, or of a folder whose documents all have them. `prune` deletes documents whose files have
         gone. `force` stores unchanged files again, and prunes even what looks like a drive that is not mounted.
         If some files fail, the rest finish, and then InputsFailed is raised.
         """
@@ -62,7 +56,8 @@ class DocumentOperations(Connected):
         async def listed(prefix: str) -> list[Document]:
             return await self.documents(prefix=prefix, collection=collection)
 
-        indexing = Indexing(self._runtime, self._connection, header, self._source if source is None else source, listed)
+        source = self._source if source is None else source
+        indexing = Indexing(self._runtime, self._connection, header, source, listed, self._timeout)
         report = await indexing.run(found, prune, progress)
         await self._settle(collection)
         if report.failed:
@@ -141,7 +136,9 @@ class DocumentOperations(Connected):
         self, document: str, page: int, *, groups: Iterable[str] | None = None, collection: str = ""
     ) -> Page:
         """A page's text and stored vectors."""
-        request = pb.GetPageRequest(collection=collection or self._collection, document=document, page=max(page, 0))
+        request = pb.GetPageRequest(
+            collection=collection or self._collection, document=document, page=requests.unsigned(page, "page")
+        )
         reply = await self._call("GetPage", request, groups)
         return Page(reply.text, unpack_embedding(reply.embedding) if reply.HasField("embedding") else None)
 
@@ -169,13 +166,19 @@ class DocumentOperations(Connected):
             request.page_token = reply.next_page_token
         return found
 
-    async def delete(self, document: str, *, if_version: int | None = None, collection: str = "") -> bool:
-        """False if there was no such document."""
+    async def delete(
+        self, document: str, *, if_version: int | None = None, collection: str = "", settle: bool = True
+    ) -> bool:
+        """False if there was no such document.
+
+        On a data folder it waits for the background work. To delete many, turn `settle` off and then `optimize` once.
+        """
         request = pb.DeleteDocumentRequest(
             collection=collection or self._collection, document=document, if_version=if_version
         )
         deleted: bool = (await self._call("DeleteDocument", request)).deleted
-        await self._settle(collection)
+        if deleted and settle:
+            await self._settle(collection)
         return deleted
 
 

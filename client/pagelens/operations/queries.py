@@ -8,15 +8,10 @@ from numpy.typing import ArrayLike
 from pagelens import requests, results
 from pagelens.embedding import ImageLike, embed_all, image_bytes
 from pagelens.operations.base import Connected
-from pagelens.requests import Mode, Where
-from pagelens.results import (
-    Answer,
-    HeatMap,
-    Hits,
-    InputsFailed,
-)
+from pagelens.requests import Mode, Where, unsigned
+from pagelens.results import Answer, HeatMap, Hits, InputsFailed
 from pagelens_proto import limits
-from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, check_limit
+from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, check_limit, from_message
 from pagelens_proto.v1 import gateway_pb2 as pb
 from pagelens_proto.vectors import Embedding, Floats, pack
 
@@ -43,8 +38,8 @@ class QueryOperations(Connected):
         """The best `k` pages for one of `text`, `image` and `vectors`, as an end user in `groups` if given."""
         if (text is not None) + (image is not None) + (vectors is not None) != 1:
             raise InvalidInput("a search takes one query: text, an image or vectors")
-        if k < 1 or (neighbours or 0) < 0:
-            raise InvalidInput("k must be at least one, and neighbours at least none; ask for more")
+        if k < 1:
+            raise InvalidInput("k must be at least one; ask for more")
         check_limit(k, limits.HITS, "hits", "ask for fewer")
         request = pb.SearchRequest(
             collection=collection or self._collection,
@@ -53,7 +48,7 @@ class QueryOperations(Connected):
             mode=_mode(mode),
             exact=exact,
             where=requests.where_text(where),
-            neighbours=neighbours,
+            neighbours=neighbours and unsigned(neighbours, "neighbours"),
         )
         if documents is not None:
             request.documents.extend(requests.names(documents))
@@ -94,7 +89,29 @@ class QueryOperations(Connected):
         )
         if documents is not None and not request.documents:  # on the wire, none means all
             return Answer(error=NotFound("there is no page to answer from; name some documents"))
-        return await self._connection.ask(request, None if groups is None else requests.names(groups), timeout, on_text)
+        answer, begun = Answer(), False
+
+        def on_reply(reply: pb.AskResponse) -> None:
+            nonlocal begun
+            if reply.HasField("found"):
+                answer.hits, begun = results.to_hits(reply.found), True
+            if reply.HasField("error"):
+                answer.error = from_message(reply.error)
+            answer.text += reply.text
+            answer.notes += reply.notes
+            answer.citations |= {number: answer.hits[number - 1] for number in reply.citations}
+            if reply.text:
+                on_text(reply.text)
+
+        try:  # a second answer would differ from the first, so one that has begun is not repeated
+            await self._connection.replies(
+                "Ask", request, on_reply, timeout=timeout, groups=groups, repeatable=lambda: not begun
+            )
+        except PagelensError as error:
+            if not begun:
+                raise
+            answer.error = error
+        return answer
 
     async def heat_map(
         self,
@@ -116,12 +133,12 @@ class QueryOperations(Connected):
         request = pb.GetHeatMapRequest(
             collection=collection or self._collection,
             document=document,
-            page=_unsigned(page),
+            page=unsigned(page, "page"),
             text=text,
             image=None if image is None else image_bytes(image),
             mode=_mode(mode),
             word=word,
-            png_pixels=_unsigned(pixels or _PIXELS) * png,
+            png_pixels=unsigned(pixels or _PIXELS, "pixels") * png,
         )
         return results.to_heat_map(await self._call("GetHeatMap", request, groups))
 
@@ -136,7 +153,10 @@ class QueryOperations(Connected):
     ) -> bytes | None:
         """A JPEG whose width times height is at most `pixels`. None for plain text or a blank page."""
         request = pb.GetPageImageRequest(
-            collection=collection or self._collection, document=document, page=_unsigned(page), pixels=_unsigned(pixels)
+            collection=collection or self._collection,
+            document=document,
+            page=unsigned(page, "page"),
+            pixels=unsigned(pixels, "pixels"),
         )
         return (await self._call("GetPageImage", request, groups)).jpeg or None
 
@@ -176,9 +196,3 @@ class QueryOperations(Connected):
 
 def _mode(mode: Mode | None) -> str | None:
     return requests.enum_name("MODE", mode, ("maxsim", "keyword", "hybrid"))
-
-
-def _unsigned(number: int) -> int:
-    if not 0 <= number < 2**32:
-        raise InvalidInput(f"{number} cannot be a page or a number of pixels; correct it")
-    return number
