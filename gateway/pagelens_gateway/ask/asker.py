@@ -96,7 +96,7 @@ class Asker:
                 for piece in citations.feed(text):
                     yield piece
         if silent:
-            raise SetupError("the language model wrote nothing; if it reasons first, raise --ask-max-tokens")
-        notes = ["the answer was cut short; raise --ask-max-tokens for more"] * chat.cut_short
+            raise SetupError(f"the language model wrote nothing; {chat.cut_short or 'ask again'}")
+        notes = [f"the answer was cut short; {chat.cut_short}"] if chat.cut_short else []
         if citations.rest() or notes:
             yield pb.AskResponse(text=citations.rest(), notes=notes)

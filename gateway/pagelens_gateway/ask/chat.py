@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -14,12 +14,23 @@ from pagelens_proto.errors import DeadlineExceeded, SetupError, Unavailable
 
 ANSWER_CHARACTERS, TOTAL_SECONDS = 100_000, 900
 _CONNECT_SECONDS, _BODY_BYTES = 10, 2**20
+# The values of `finish_reason` that mean an answer is not whole. Servers have several words for one that is.
+_CUT_SHORT = {
+    "length": "raise --ask-max-tokens for more",
+    "content_filter": "the server's content filter stopped it",
+    "abort": "the server gave it up",
+    "error": "the server failed",
+}
+
+
+class _WantsNewerLimit(SetupError):
+    """OpenAI's reasoning models refuse `max_tokens`, and older servers ignore the name that replaces it."""
 
 
 class Chat:
     def __init__(self, settings: AskSettings) -> None:
         self._settings = settings
-        self.cut_short = False
+        self.cut_short = ""  # why
 
     async def complete(self, messages: list[dict[str, Any]]) -> AsyncGenerator[str]:
         """Callers see the errors, so none names the endpoint's address or key."""
@@ -29,10 +40,13 @@ class Chat:
         try:
             async with aiohttp.ClientSession(timeout=timeout, headers=headers) as session:
                 model = settings.model or await self._only_model(session)
-                body = {"model": model, "messages": messages, "stream": True, "max_tokens": settings.max_tokens}
-                async with self._request(session, "chat/completions", body) as reply:
-                    async for text in self._pieces(reply):
-                        yield text
+                for limit in ("max_tokens", "max_completion_tokens"):
+                    body = {"model": model, "messages": messages, "stream": True, limit: settings.max_tokens}
+                    with suppress(_WantsNewerLimit):
+                        async with self._request(session, "chat/completions", body) as reply:
+                            async for text in self._pieces(reply):
+                                yield text
+                        return
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Unavailable("cannot reach the language model; check it, and --ask-url", "UNREACHABLE") from error
         except TimeoutError as error:
@@ -60,9 +74,11 @@ class Chat:
             if reply.status in (401, 403):  # its own words may quote the key
                 raise SetupError("the language model's server refused the gateway's key; check --ask-api-key")
             if reply.status != 200:
-                pictures = body and isinstance(body["messages"][-1]["content"], list)
-                advice = "if it reads no images, set --ask-text-only" if pictures else "check it and the --ask settings"
                 said = self._complaint((await _body(reply)).decode(errors="replace"))
+                if reply.status == 400 and "max_tokens" in (body or ()) and "max_completion_tokens" in said:
+                    raise _WantsNewerLimit(said)
+                pictures = body is not None and isinstance(body["messages"][-1]["content"], list)
+                advice = _advice(reply.status, said, pictures)
                 message = f"the language model answered {reply.status} ({said}); {advice}"
                 raise SetupError(message) if reply.status < 429 else Unavailable(message, "UNREACHABLE")
             yield reply
@@ -85,14 +101,15 @@ class Chat:
                 finished = finished or bool(choice.get("finish_reason"))
                 yield (text := self._text(choice, "delta"))
                 if (characters := characters + len(text)) > ANSWER_CHARACTERS:
-                    self.cut_short = True
+                    self.cut_short = f"the limit is {ANSWER_CHARACTERS:,} characters"
                     return
         if not finished:
             raise _broke_off()
 
     def _text(self, choice: Any, part: str) -> str:
-        self.cut_short = self.cut_short or choice.get("finish_reason") == "length"
-        return _valid((choice.get(part) or {}).get("content") or "")
+        self.cut_short = self.cut_short or _CUT_SHORT.get(choice.get("finish_reason"), "")
+        said = choice.get(part) or {}
+        return _valid(said.get("content") or said.get("refusal") or "")
 
     def _complaint(self, body: str) -> str:
         said: Any = body
@@ -104,6 +121,16 @@ class Chat:
             pass
         text = " ".join(_valid(str(said)).split())
         return (text.replace(self._settings.key.strip(), "…") if self._settings.key else text)[:200] or "no reason"
+
+
+def _advice(status: int, said: str, pictures: bool) -> str:
+    if status == 400 and "context" in said:
+        return "ask with fewer pages, or lower --ask-max-tokens"
+    if status in (404, 405):
+        return "check --ask-model, and --ask-url, which usually ends in /v1"
+    if status == 429 or status > 500:
+        return "ask again shortly"
+    return "if it reads no images, set --ask-text-only" if pictures else "check it and the --ask settings"
 
 
 async def _body(reply: aiohttp.ClientResponse) -> bytes:

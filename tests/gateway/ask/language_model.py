@@ -28,7 +28,9 @@ class LanguageModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.will(saying("It says so ", "[1]", "."))
 
-    def will(self, script, status=200, **headers):
+    def will(self, script, status=200, refused=None, **headers):
+        """`refused` is a parameter that a request must not have."""
+        self.refused = refused
         self.script, self.status, self.headers = script, status, {"Content-Type": "text/event-stream"} | headers
         self.requests, self.hung_up = [], threading.Event()
 
@@ -44,7 +46,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(body | {"path": self.path, "key": self.headers["Authorization"]})
-        self._send(server.status, server.headers, server.script)
+        if server.refused in body:
+            self._send(400, {}, [f"'{server.refused}' is not supported; use 'max_completion_tokens'"])
+        else:
+            self._send(server.status, server.headers, server.script)
 
     def _send(self, status, headers, script):
         self.send_response(status)

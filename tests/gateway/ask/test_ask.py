@@ -62,7 +62,10 @@ def test_a_caller_that_leaves_frees_the_model(lens, model):
     [
         (['{"error": {"message": "no images\\nhere sk-secret"}}'], 400, r"400 \(no images here …\).*text-only", ""),
         (["bad key sk-sec***"], 401, "refused the gateway's key; check --ask-api-key$", ""),
-        (["<html>down</html>"], 502, "answered 502", ""),
+        (["<html>down</html>"], 502, "answered 502.*again shortly", ""),
+        (["Not Found"], 404, "usually ends in /v1", ""),
+        (["over the maximum context length"], 400, "fewer pages", ""),
+        (saying(finish="length"), 200, "wrote nothing; raise --ask-max-tokens", ""),
         ([], 307, "answered 307", ""),
         ([event("Half")], 200, "broke off", "Half"),
         ([event("Half"), 'data: {"error": {"message": "out of memory"}}\n\n'], 200, "out of memory", "Half"),
@@ -76,6 +79,29 @@ def test_a_failing_model_leaves_the_pages_and_says_why(lens, model, script, stat
     answer = lens.ask("freight")
     assert re.search(cause, str(answer.error)) and answer.text == text
     assert len(answer.hits) == 3 and len(model.requests) == 1
+
+
+def test_a_model_that_wants_the_newer_name_of_the_limit_gets_it(lens, model):
+    model.will(saying("Yes [1]"), refused="max_tokens")
+    assert lens.ask("freight").text == "Yes [1]"
+    assert [one.get("max_completion_tokens") for one in model.requests] == [None, 1024]
+
+
+def test_an_answer_that_was_filtered_or_refused_says_so(lens, model):
+    model.will(saying("Freight", finish="content_filter"))
+    assert "content filter" in lens.ask("freight").notes[0]
+    model.will(['data: {"choices": [{"delta": {"refusal": "I cannot."}}]}\n\n', *saying()])
+    assert lens.ask("freight").text == "I cannot."
+
+
+def test_an_answer_that_has_begun_is_not_asked_for_again(servers, stack):
+    gateway = servers.gateway(stack.pods, *stack.flags).ready()
+    stack.model.will([event("Half"), "until hung up"])
+    with pagelens.Client(gateway.address) as lens:
+        lens.upload("notes.txt", b"Freight costs rose.")
+        answer = lens.ask("freight", on_text=lambda _: (gateway.stop(), gateway.start()))
+    assert (answer.text, len(answer.hits), answer.error.reason) == ("Half", 1, "UNREACHABLE")
+    assert len(stack.model.requests) == 1
 
 
 async def test_a_silent_model_is_given_up_on(stack):
