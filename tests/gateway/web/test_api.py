@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from pagelens_gateway.service import SERVICE
+from pagelens_gateway.web.api import METHODS
 from tests.gateway.ask.language_model import event, saying
 from tests.gateway.web.sites import Site, start_site
 from tests.support.processes import PAGELENS, environment, free_address, pagelens, serving, wait_until
@@ -76,6 +76,8 @@ def test_uploads_of_one_name_do_not_collide_and_vectors_travel_as_base64(site, l
         ("/v1/search", '{"text": "a", "k": 10001}', 413, "over the limit of 10,000"),
         ("/v1/search", '{"text": "a", "image": ""}', 400, "exclude each other"),
         ("/v1/search", '{"text": "a", "mode": "best"}', 400, "choose from"),
+        ("/v1/search", '{"text": "a", "documents": []}', 400, "documents is empty"),
+        ("/v1/ask", '{"question": "a", "documents": []}', 400, "documents is empty"),
         ("/v1/search", '{"image": "?"}', 400, "not base64"),
         ("/v1/search", '{"text": "a", "collection": "missing"}', 404, "no collection 'missing'"),
         ("/v1/ask", '{"question": "a", "collection": "missing"}', 404, "no collection 'missing'"),
@@ -117,11 +119,11 @@ def test_an_error_after_progress_is_the_streams_last_line(site, stack, lens, col
 
 def test_an_upload_that_is_cut_short_commits_nothing(site, lens, collection):
     lens.upload("a.txt", b"the old words")
-    host, port = site.address.split(":")
+    (host, port), spool = site.address.split(":"), site.gateway.data / "spool"
     with socket.create_connection((host, port)) as connection:
         head = f"POST /v1/upload?collection={collection}&document=a.txt HTTP/1.1\r\nHost: {host}\r\n"
         connection.sendall(f"{head}X-Request-Id: {collection}\r\nContent-Length: 99\r\n\r\nthe new".encode())
-        lens.status()
+        wait_until(lambda: any(spool.iterdir()))
     wait_until(lambda: f'"request_id": "{collection}"' in site.gateway.log)
     assert lens.page("a.txt", 1).text == "the old words"
 
@@ -156,7 +158,7 @@ def test_other_sites_can_neither_read_nor_write(site, lens, collection, headers,
 
 def test_every_operation_needs_a_key_and_the_page_does_not(keyed):
     paths = keyed.request("GET", "/openapi.json").json["paths"]
-    assert {one.name for one in SERVICE.methods} < {op["operationId"] for p in paths.values() for op in p.values()}
+    assert {one.name for one in METHODS} < {op["operationId"] for p in paths.values() for op in p.values()}
     for path, (method,) in paths.items():
         for key in (None, "wrong"):
             assert keyed.request(method.upper(), path.replace("{model}", "text"), key=key).status == 401, path

@@ -140,11 +140,13 @@ def test_a_key_is_asked_for_and_a_pasted_image_searches(page, keyed, collection)
     assert "key" not in page.url
 
 
-def test_a_locked_pdf_asks_for_its_password(page, site, collection):
+def test_an_upload_takes_readers_and_a_locked_pdf_asks_for_its_password(page, site, collection):
     page.goto(f"{site.url}?collection={collection}&view=documents")
     locked = {"name": "locked.pdf", "mimeType": "application/pdf", "buffer": pdf("Secret", encrypt="a b%")}
+    page.get_by_label("Readers").fill("legal, Domain Users")
     page.locator("#files").set_input_files(locked)
     page.get_by_label("The PDF's password").fill("a b%")
     page.keyboard.press("Enter")
     expect(page.locator("#documents")).to_contain_text("locked.pdf")
+    expect(page.locator("#documents .tag")).to_have_text(["readers: Domain Users", "readers: legal"])
     page.errors[:] = [error for error in page.errors if "400" not in error]

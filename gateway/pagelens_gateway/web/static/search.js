@@ -44,7 +44,7 @@ const search = latest(
     if (!query()) return byId("summary").replaceChildren(welcome(current));
     byId("summary").replaceChildren(element("span.faint.waiting", {}, "Searching…"));
     byId("hits").append(...Array.from({ length: 5 }, placeholder));
-    const among = { collection: collection(), where: now.where, documents: now.in ? [now.in] : [], k: Number(now.k) || 0 };
+    const among = { collection: collection(), where: now.where, documents: now.in ? [now.in] : undefined, k: Number(now.k) || 0 };
     if (!asking) return showHits(await call("search", { ...among, ...query() }, signal), signal);
     await answer({ ...among, question: now.q, mode: now.mode || undefined }, signal, (found) => showHits(found, signal));
   },

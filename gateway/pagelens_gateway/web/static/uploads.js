@@ -8,8 +8,15 @@ const AT_ONCE = 3; // a browser opens six connections, and searches need some
 const waiting = [];
 let running = 0;
 
+/** A directory's distinguished name has commas of its own, so those are parted by semicolons. */
+function readers() {
+  const typed = byId("readers").value;
+  return typed.split(typed.includes("=") ? ";" : /[,;]/).map((group) => group.trim()).filter(Boolean);
+}
+
 function add(file) {
-  const [cancelled, parameters] = [new AbortController(), { collection: collection(), filename: file.name }];
+  const cancelled = new AbortController();
+  const parameters = [["collection", collection()], ["filename", file.name], ...readers().map((group) => ["readers", group])];
   const [status, bar] = [element("div.faint"), element("progress", { ariaLabel: file.name })];
   const about = element("div.about", {}, element("div.name", {}, file.name), status, bar);
   const dismiss = () => {
@@ -34,7 +41,7 @@ function add(file) {
         onPages: ({ pages_embedded: some, pages }) => report(`Indexing: ${some} of ${count(pages, "page")}`, some, pages),
       });
       const unread = done.empty_pages.length ? `; ${done.empty_pages.length} had nothing to read` : "";
-      report(`Indexed ${count(done.pages, "page")}${unread}`);
+      report(`Indexed ${count(done.pages, "page")}${unread}. Readers: ${done.readers.join(", ") || "everyone"}`);
       if (!unread) setTimeout(() => row.remove(), 8000);
       dispatchEvent(new Event("documents-changed"));
     } catch (error) {
