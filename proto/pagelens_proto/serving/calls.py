@@ -2,21 +2,23 @@
 
 import hashlib
 import logging
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, aclosing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from prometheus_client import Counter, Histogram
 
 from pagelens_proto.channel import clean_key
-from pagelens_proto.errors import PagelensError, Unauthenticated, to_status
+from pagelens_proto.errors import InvalidInput, PagelensError, Unauthenticated, to_status
 from pagelens_proto.serving import insight
 
 log = logging.getLogger("pagelens.calls")
@@ -26,8 +28,6 @@ CALL_SECONDS = Histogram("pagelens_call_seconds", "Time in a call that succeeded
 
 # Who made the current call: the name it gave, or its connection. Queues share their room and their turns by it.
 caller: ContextVar[str] = ContextVar("caller", default="")
-
-
 # The call's metadata, and what its key stands for: None where the server asks for no key.
 headers: ContextVar[Mapping[str, str]] = ContextVar("headers")
 identity: ContextVar[object] = ContextVar("identity", default=None)
@@ -60,7 +60,9 @@ class Gate:
     def call(self, name: str, given: Mapping[str, str], peer: str, when_done: WhenDone) -> Iterator[None]:
         """`given` is the call's metadata. Whatever fails inside comes out as a PagelensError."""
         began, outcome, detail = time.perf_counter(), "CANCELLED", ""
-        insight.request_id.set(request_id := given.get("x-request-id", "")[:256] or secrets.token_hex(8))
+        # The id is passed on to embedders, and gRPC receives characters that it refuses to send.
+        request_id = re.sub("[^ -~]", "?", given.get("x-request-id", "")[:256]) or secrets.token_hex(8)
+        insight.request_id.set(request_id)
         caller.set(given.get("x-caller", "")[:256] or peer)
         # After the reply is sent, so that the caller does not wait for the log.
         when_done(lambda: _record(name, request_id, outcome, detail, time.perf_counter() - began))
@@ -101,37 +103,56 @@ def handlers(service: ServiceDescriptor, servicer: object, gate: Gate) -> Any:
 
 
 def _handler(method: MethodDescriptor, serve: Callable[[Any], Any], gate: Gate) -> Any:
+    """Every method is registered as taking a stream, which is the same on the wire.
+
+    Given a unary method, grpc.aio reads the request before its key is checked, and keeps its bytes beside the parsed
+    message until the call ends. It also keeps what an abort raises in a reference cycle, so no frame that is live
+    then, and no exception being handled then, may refer to the request.
+    """
     name = call_name(method)
 
-    @asynccontextmanager
-    async def around(context: Any) -> AsyncIterator[None]:
+    def through_gate(context: Any) -> AbstractContextManager[None]:
         def when_done(callback: Callable[[], None]) -> None:
             context.add_done_callback(lambda _: callback())
 
+        return gate.call(name, dict(context.invocation_metadata()), context.peer(), when_done)
+
+    async def request(messages: Any, context: Any) -> Any:
+        if method.client_streaming:
+            return messages
+        if (message := await context.read()) is grpc.aio.EOF:
+            raise InvalidInput("the call ended before its request; send one")
+        return message
+
+    def parse(content: bytes) -> Message:
         try:
-            with gate.call(name, dict(context.invocation_metadata()), context.peer(), when_done):
-                yield
+            return GetMessageClass(method.input_type).FromString(content)
+        except DecodeError as error:
+            raise InvalidInput(f"the request is not a {method.input_type.name}, or its text is not UTF-8") from error
+
+    async def reply(messages: Any, context: Any) -> Any:
+        try:
+            with through_gate(context):
+                return await serve(await request(messages, context))
+        except PagelensError as error:
+            status = to_status(error)
+        return await context.abort_with_status(status)
+
+    async def replies(messages: Any, context: Any) -> AsyncIterator[Any]:
+        try:
+            with through_gate(context):
+                async with aclosing(serve(await request(messages, context))) as stream:
+                    async for message in stream:
+                        yield message
             return
         except PagelensError as error:
             status = to_status(error)
         await context.abort_with_status(status)
 
-    async def reply(request: Any, context: Any) -> Any:
-        async with around(context):
-            return await serve(request)
-
-    async def replies(request: Any, context: Any) -> AsyncIterator[Any]:
-        async with around(context), aclosing(serve(request)) as stream:
-            async for message in stream:
-                yield message
-
-    streams = method.server_streaming
-    shape = f"{'stream' if method.client_streaming else 'unary'}_{'stream' if streams else 'unary'}"
-    return getattr(grpc, f"{shape}_rpc_method_handler")(
-        replies if streams else reply,
-        request_deserializer=GetMessageClass(method.input_type).FromString,
-        response_serializer=GetMessageClass(method.output_type).SerializeToString,
-    )
+    serialize = GetMessageClass(method.output_type).SerializeToString
+    if method.server_streaming:
+        return grpc.stream_stream_rpc_method_handler(replies, parse, serialize)
+    return grpc.stream_unary_rpc_method_handler(reply, parse, serialize)
 
 
 def _record(method: str, request_id: str, outcome: str, detail: str, seconds: float) -> None:
