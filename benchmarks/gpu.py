@@ -22,8 +22,8 @@ import torch
 from benchmarks import gpu_grpc, gpu_model, random_checkpoint
 from benchmarks.gpu_counts import LETTER
 from benchmarks.gpu_model import Timing
-from pagelens_embedder import canary
-from pagelens_embedder.visual import devices, trials
+from pagelens_embedder import canary, devices
+from pagelens_embedder.visual import trials
 from pagelens_embedder.visual.checkpoint import Checkpoint
 from pagelens_proto.cores import usable_cores
 from pagelens_proto.errors import SetupError

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from PIL import Image
 
-from pagelens_embedder import visual
-from pagelens_embedder.visual import attention, devices
+from pagelens_embedder import devices, visual
+from pagelens_embedder.visual import attention
 from pagelens_embedder.visual.checkpoint import Checkpoint
 from pagelens_proto.vectors import Floats
 

@@ -10,7 +10,7 @@ import typer
 import uvloop
 
 from pagelens_embedder import canary, loading
-from pagelens_embedder.model import Model
+from pagelens_embedder.model import CodePath, Model
 from pagelens_embedder.server import Embedder
 from pagelens_proto import limits
 from pagelens_proto.cores import usable_cores
@@ -31,7 +31,7 @@ def main(
         ),
     ] = None,
     device: Annotated[options.Device, typer.Option(help="auto is cuda if there is one.")] = options.Device.auto,
-    path: Annotated[loading.CodePath, typer.Option(help="ColQwen2.5's code path. auto is tuned on CUDA.")] = "auto",
+    path: Annotated[CodePath, typer.Option(help="ColQwen2.5's code path. auto is tuned on CUDA.")] = "auto",
     check: Annotated[bool, typer.Option("--check", help="Fetch, load and prove the model, then exit.")] = False,
     queue_inputs: Annotated[int, typer.Option(min=1, help="Inputs that may wait, a lane.")] = limits.REQUEST_INPUTS,
     threads: options.Threads = None,

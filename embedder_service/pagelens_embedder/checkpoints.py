@@ -12,6 +12,7 @@ from pathlib import Path
 
 from huggingface_hub import constants as hub
 
+from pagelens_proto import disk
 from pagelens_proto.errors import SetupError
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(\w[\w./-]*))?")
@@ -79,8 +80,7 @@ def _build(folder: Path, build: Callable[[Path], object]) -> None:
     try:
         build(folder)
         for path in folder.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+            disk.sync(path)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -2,16 +2,17 @@
 
 import ctypes
 import json
+import logging
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 from pagelens_embedder import canary, checkpoints, colbert
-from pagelens_embedder.model import Model
+from pagelens_embedder.model import CodePath, Model
 from pagelens_proto.errors import SetupError
 
-VISUAL_DEFAULT = "tsystems/colqwen2.5-3b-multilingual-v1.0"
+log = logging.getLogger("pagelens.embedder")
 
-CodePath = Literal["auto", "stock", "tuned"]
+VISUAL_DEFAULT = "tsystems/colqwen2.5-3b-multilingual-v1.0"
 
 
 def load(name: str | None, device: str, threads: int, path: CodePath) -> Model[Any]:
@@ -40,7 +41,9 @@ def _has_cuda() -> bool:
         return False
     import torch
 
-    return torch.cuda.is_available()
+    if not (usable := torch.cuda.is_available()):
+        log.warning("there is an NVIDIA driver, but torch %s finds no GPU, so the CPU is used", torch.__version__)
+    return usable
 
 
 def _is_text_model(name: str) -> bool:

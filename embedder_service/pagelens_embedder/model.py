@@ -1,12 +1,15 @@
 """What the server needs from a model."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
+import numpy as np
 from PIL import Image
 
 from pagelens_proto.v1 import common_pb2
-from pagelens_proto.vectors import Embedding
+from pagelens_proto.vectors import Embedding, Floats
+
+CodePath = Literal["auto", "stock", "tuned"]
 
 
 class Prepared(Protocol):
@@ -39,3 +42,12 @@ class Model(Protocol[P]):
 
     def device_load(self) -> tuple[int, float] | None:
         """Bytes of GPU memory in use and the GPU's use from 0 to 1, or None without a GPU. Any thread may ask."""
+
+
+def normalised(vectors: Floats) -> Floats:
+    """Scales each row to unit length, in place."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        raise FloatingPointError("the model gave a vector that is zero, NaN or infinite")
+    vectors /= lengths
+    return vectors

@@ -1,6 +1,7 @@
 """The one thread that owns the model: it loads it, runs batches, and tells a bad input from a dead device."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,12 +9,13 @@ from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pagelens_embedder import metrics
 from pagelens_embedder.batches import Batches, Waiting
 from pagelens_embedder.model import Model, Prepared
 from pagelens_proto.errors import InvalidInput, PagelensError
-from pagelens_proto.inputs import lane_name
+from pagelens_proto.inputs import KNOWN_GOOD_TEXT, lane_name
 from pagelens_proto.vectors import Embedding
 
 log = logging.getLogger("pagelens.embedder")
@@ -86,10 +88,10 @@ class Runner:
             metrics.INPUTS.labels(lane_name(batch[0].query)).inc(len(batch))
             for waiting, embedding in zip(batch, outcome, strict=True):
                 waiting.result.set_result(embedding)
-        elif isinstance(self._attempt([self._model.prepare("a known good input", True)]), str):
+        elif not self._works():
             self._dead = True
             for waiting in batch:
-                waiting.result.set_exception(PagelensError(f"the model fails on every input: {outcome}"))
+                waiting.result.set_exception(PagelensError(f"the model fails on good inputs too: {outcome}"))
         elif len(batch) > 1:
             metrics.SPLITS.inc()
             self._run(batch[: len(batch) // 2])
@@ -99,6 +101,14 @@ class Runner:
         else:
             message = f"the model fails on this input and not on others ({outcome}); leave it out or convert it"
             batch[0].result.set_exception(InvalidInput(message, "POISON_INPUT"))
+
+    def _works(self) -> bool:
+        """On a full page too: a card that is short of memory, or whose vision kernels fail, still embeds a query."""
+        side = math.isqrt(self._model.info.max_pixels)
+        good: list[str | Image.Image] = [KNOWN_GOOD_TEXT]
+        if side:
+            good.append(Image.new("RGB", (side, side), "white"))
+        return all(isinstance(self._attempt([self._model.prepare(one, True)]), list) for one in good)
 
     def _attempt(self, batch: Sequence[Prepared]) -> list[Embedding] | str:
         """The embeddings, or what went wrong. Not the exception, whose frames would pin the device's memory."""

@@ -6,6 +6,9 @@ from pagelens_proto import limits
 from pagelens_proto.errors import InvalidInput, check_limit
 from pagelens_proto.v1 import common_pb2
 
+# What both servers embed to tell a bad input from a broken embedder.
+KNOWN_GOOD_TEXT = "a known good input"
+
 
 def check_request(inputs: Sequence[common_pb2.Input]) -> None:
     """Raise for what fails a whole call."""

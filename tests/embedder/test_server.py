@@ -15,7 +15,7 @@ from pagelens_proto.v1 import common_pb2, embedder_pb2, embedder_pb2_grpc
 from pagelens_proto.vectors import Embedding
 from tests.support.fleets import until
 from tests.support.pod import Pod, SimulatedModel
-from tests.support.processes import free_address, pagelens, serving
+from tests.support.processes import free_address, pagelens, serving, wait_until
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ async def test_calls_share_batches_within_the_budget_and_a_full_queue_says_busy(
     calls = [pod.embed("first")]
     await until(running.is_set)
     calls += [pod.embed(f"text{number}") for number in range(11)]
-    await asyncio.sleep(0.5)
+    await until(lambda: len(pod.queued) == 12)
     with pytest.raises(grpc.RpcError) as refusal:
         await pod.embed("one too many")
     assert (from_call(refusal.value).reason, from_call(refusal.value).retry_after) == ("BUSY", 0.1)
@@ -74,9 +74,8 @@ async def test_it_is_live_but_not_ready_while_the_model_loads():
     loaded, address = threading.Event(), free_address()
     embedder = Embedder(lambda: loaded.wait() and SimulatedModel(), 1, 8)
     starting = asyncio.create_task(embedder.start(Listener(address)))
-    await asyncio.sleep(0.2)
-    assert await asyncio.to_thread(serving, address, "liveness", 10)
-    assert not await asyncio.to_thread(serving, address)
+    await asyncio.to_thread(wait_until, lambda: serving(address, "liveness", 10))
+    assert not await asyncio.to_thread(serving, address, timeout=10)
     loaded.set()
     await starting
     assert await asyncio.to_thread(serving, address, timeout=10)
@@ -108,7 +107,7 @@ async def test_a_bulk_query_is_encoded_as_a_query_but_waits_with_the_pages(pod):
     await until(running.is_set)
     for text, bulk in (("bulk", True), ("urgent", False)):
         calls.append(pod.embed(common_pb2.Input(text=text, query=True, bulk=bulk)))
-        await asyncio.sleep(0.2)
+        await until(lambda: len(pod.queued) == len(calls))
     release.set()
     await asyncio.gather(*calls)
     assert (pod.model.batches, formats) == ([["page"], ["urgent"], ["bulk"]], [False, True, True])

@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 
 import pagelens
 from pagelens import Client
+from tests.support.fleets import frozen
 from tests.support.processes import wait_until
 
 
@@ -32,7 +34,7 @@ def test_nothing_acknowledged_is_lost_and_no_document_is_partial(servers):
                 possible[name] = {version}
                 acknowledged += 1
 
-    for _ in range(kills + 1):
+    for kills_left in reversed(range(kills + 1)):
         with Client(gateway.ready().address, retry=False) as lens, ThreadPoolExecutor() as threads:
             assert lens.check().damage == []
             stored = {one.document: one for one in lens.documents()} if lens.collections() else {}
@@ -43,6 +45,8 @@ def test_nothing_acknowledged_is_lost_and_no_document_is_partial(servers):
                 if version:
                     hits = sorted(lens.search(name, mode="maxsim", documents=[name], k=99), key=lambda hit: hit.page)
                     assert "\f".join(hit.snippet for hit in hits).encode() == content(name, version)
+            if not kills_left:
+                return
             writers, before = [threads.submit(write, lens, name) for name in possible], acknowledged
             wait_until(lambda before=before: acknowledged > before + 4)
             time.sleep(rng.uniform(0, 0.3))
@@ -52,15 +56,17 @@ def test_nothing_acknowledged_is_lost_and_no_document_is_partial(servers):
         gateway.start()
 
 
-def test_an_interrupted_upload_embeds_only_the_rest(servers):
-    gateway = servers.gateway([servers.pod("--page-ms=20", "--text-only").ready()]).ready()
-    book, seen = "\f".join(f"page{number}" for number in range(400)).encode(), []
+def test_an_interrupted_upload_embeds_only_the_rest(servers, tmp_path):
+    """The pages in flight are bounded, so many are done when the last is sent. They are large enough to be staged."""
+    pod = servers.pod("--text-only", "--freeze-at=page399")
+    gateway = servers.gateway([pod]).ready()
+    pod.ready()
+    (path := tmp_path / "book.txt").write_text("\f".join(f"page{number}" + " a" * 1200 for number in range(400)))
     with Client(gateway.address, retry=False) as lens, ThreadPoolExecutor() as threads:
-        (path := gateway.data.parent / f"{gateway.data.name}.txt").write_bytes(book)
-        servers.callback(path.unlink)
-        first = threads.submit(lens.index, path, progress=seen.append)
-        wait_until(lambda: seen and seen[-1].pages_done >= 320)
+        first = threads.submit(lens.index, path)
+        wait_until(lambda: frozen(pod), 120)
         gateway.stop()
+        pod.send(signal.SIGCONT)
         assert isinstance(first.exception(), pagelens.Unavailable)
     with Client(gateway.start().ready().address) as lens:
         assert lens.collections() == []

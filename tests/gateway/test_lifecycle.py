@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import pagelens
 from pagelens import Client
 from pagelens_proto.channel import Credentials
-from tests.support.fleets import passages, wrong
+from tests.support.fleets import frozen, passages, wrong
 from tests.support.processes import free_address, serving, wait_until
 from tests.support.processes import pagelens as run
 from tests.support.samples import unit_vectors
@@ -27,28 +27,33 @@ def scrape(address):
 
 
 def test_sigterm_finishes_calls_in_flight_and_does_not_wait_for_a_health_watch(servers):
-    http = free_address()
-    gateway = servers.gateway([servers.pod("--page-ms=50").ready()], "--drain-seconds=3600", "--http", http).ready()
+    pod = servers.pod("--freeze-at=page")
+    gateway = servers.gateway([pod], "--drain-seconds=3600").ready()
+    pod.ready()
     with Client(gateway.address, retry=False) as lens, Credentials().dial(grpc, gateway.address) as channel:
         watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
         assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
         upload = ThreadPoolExecutor().submit(lens.upload, "doc", b"page\f" * 40)
-        wait_until(lambda: scrape(http).get(("pagelens_backlog_inputs", "simulated")))
+        wait_until(lambda: frozen(pod))
         gateway.send(signal.SIGTERM)
         assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
         with pytest.raises(pagelens.Unavailable, match="draining"):
             lens.documents()
+        pod.send(signal.SIGCONT)
         assert upload.result().pages == 40
         assert gateway.process.wait(60) == 0
 
 
 def test_overload_is_refused_with_a_delay_while_probes_pass_and_the_client_paces_itself(servers):
-    http = free_address()
-    gateway = servers.gateway([servers.pod("--page-ms=2").ready()], "--queue-inputs=64", "--http", http).ready()
+    pod, http = servers.pod("--page-ms=2", "--freeze-at=passage"), free_address()
+    gateway = servers.gateway([pod], "--queue-inputs=64", "--http", http).ready()
+    pod.ready()
     with Client(gateway.address, retry=False) as impatient, Client(gateway.address) as patient:
         with ThreadPoolExecutor(40) as threads:
             calls = [threads.submit(impatient.embed, passages(16)) for _ in range(80)]
+            wait_until(lambda: frozen(pod) and sum(call.done() for call in calls) >= 80 - 64 // 16)
             assert serving(gateway.address, timeout=10)
+            pod.send(signal.SIGCONT)
         refusals = [call.exception() for call in calls if call.exception()]
         assert 0 < len(refusals) < 80
         assert all(isinstance(one, pagelens.Busy) and one.retry_after for one in refusals)
@@ -61,8 +66,9 @@ def test_overload_is_refused_with_a_delay_while_probes_pass_and_the_client_paces
 
 
 def test_with_no_pods_the_gateway_is_ready_and_vector_search_works(servers):
-    pod, http = servers.pod().ready(), free_address()
+    pod, http = servers.pod(), free_address()
     gateway = servers.gateway([pod], "--http", http).ready()
+    pod.ready()
     with Client(gateway.address) as lens:
         lens.upload("doc", b"one\ftwo")
         query = lens.embed_query("two")
@@ -100,8 +106,9 @@ def test_a_trace_and_a_request_id_run_from_the_gateway_to_the_pod(servers):
     url = f"http://127.0.0.1:{collector.add_insecure_port('127.0.0.1:0')}"
     collector.start()
     servers.callback(collector.stop, 0)
-    pod = servers.pod("--otlp", url).ready()
+    pod = servers.pod("--otlp", url)
     gateway = servers.gateway([pod], "--otlp", url).ready()
+    pod.ready()
     with Client(gateway.address) as lens:
         lens.upload("doc", b"one")
         lens.search("one")

@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import psutil
 
 from pagelens_proto.v1 import common_pb2, gateway_pb2
 from tests.support.pod import text_embedding
@@ -12,6 +13,10 @@ async def until(condition, seconds=30):
     async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+def frozen(pod):
+    return psutil.Process(pod.process.pid).status() == psutil.STATUS_STOPPED
 
 
 def states(fleet):
@@ -40,3 +45,10 @@ def wrong(texts, results):
 async def check_embeds(fleet, count, query=False, prefix="passage"):
     texts = passages(count, prefix)
     assert wrong(texts, await embed(fleet, texts, query)) == []
+
+
+async def work_until(fleet, condition, count=12):
+    """For what takes several batches, whose number depends on timing."""
+    async with asyncio.timeout(60):
+        while not condition():
+            await check_embeds(fleet, count)

@@ -19,6 +19,7 @@ import uvloop
 
 from pagelens_embedder.server import Embedder
 from pagelens_proto.errors import InvalidInput
+from pagelens_proto.inputs import KNOWN_GOOD_TEXT
 from pagelens_proto.serving.insight import observed
 from pagelens_proto.serving.server import Listener
 from pagelens_proto.v1 import common_pb2
@@ -69,7 +70,7 @@ class SimulatedModel:
 
     @property
     def seen(self):
-        return [text for batch in self.batches for text in batch if text != "a known good input"]
+        return [text for batch in self.batches for text in batch if text != KNOWN_GOOD_TEXT]
 
     def prepare(self, content, query):
         if isinstance(content, str):
@@ -119,10 +120,16 @@ MALFORMED = {
 class Pod:
     """`before` (a coroutine function of the request) and `after` (a function of the reply) inject faults."""
 
-    def __init__(self, model, queue_inputs=1024):
+    def __init__(self, model, queue_inputs=1024, watched=True):
         self.model, self.before, self.after = model, None, None
         self.embedder = Embedder(lambda: model, 1, queue_inputs)
-        embed = self.embedder.service.Embed
+        self.queued = []  # the future of each input that has been prepared and handed to the model's thread
+        runner = self.embedder._runner
+        embed, submit = self.embedder.service.Embed, runner.submit
+
+        def noting(*arguments):
+            self.queued.append(future := submit(*arguments))
+            return future
 
         async def faulty(request):
             if self.before:
@@ -133,6 +140,8 @@ class Pod:
             return reply
 
         self.embedder.service.Embed = faulty
+        if watched:
+            runner.submit = noting
 
     async def start(self, address="127.0.0.1:0", drain_seconds=10, **access):
         self.address = await self.embedder.start(Listener(address, **access))
@@ -146,11 +155,18 @@ class Pod:
 
 async def _serve(arguments):
     model = SimulatedModel(arguments.name, arguments.page_ms / 1000, arguments.query_ms / 1000, not arguments.text_only)
-    pod, rng = Pod(model), random.Random(0)
+    pod, rng = Pod(model, watched=False), random.Random(0)
 
     def toggle_malformed_replies():
         pod.after = None if pod.after else lambda reply: rng.choice(list(MALFORMED.values()))(reply)
 
+    def freeze_once(batch):
+        if any(arguments.freeze_at in one.text for one in batch):
+            model.before_batch = lambda batch: None
+            signal.raise_signal(signal.SIGSTOP)
+
+    if arguments.freeze_at:
+        model.before_batch = freeze_once
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, toggle_malformed_replies)
     pod.embedder.server.stop_on_signals()
     await pod.start(arguments.listen)
@@ -164,6 +180,7 @@ if __name__ == "__main__":
     parser.add_argument("--page-ms", type=float, default=0)
     parser.add_argument("--query-ms", type=float, default=0)
     parser.add_argument("--text-only", action="store_true")
+    parser.add_argument("--freeze-at", metavar="TEXT", help="stop at the first input that holds this, until SIGCONT")
     parser.add_argument("--otlp")
     arguments = parser.parse_args()
     with observed("embedder", "info", None, arguments.otlp):

@@ -7,9 +7,9 @@ import torch
 from transformers import BertConfig, BertModel
 from transformers.initialization import no_init_weights
 
+from pagelens_embedder import devices
 from pagelens_embedder.colbert.checkpoint import HEAD, Checkpoint
 from pagelens_embedder.colbert.windows import Window
-from pagelens_embedder.visual import devices
 from pagelens_proto.vectors import Floats
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from pagelens_embedder.colbert.checkpoint import Checkpoint
 from pagelens_embedder.colbert.windows import Text, Window
+from pagelens_embedder.model import normalised
 from pagelens_proto.errors import InvalidInput
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.vectors import Embedding, Floats
@@ -53,10 +54,7 @@ class TextModel:
         embeddings = []
         for text in batch:
             vectors = np.concatenate([next(outputs)[window.kept] for window in text.windows])
-            norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-            if not (np.isfinite(norms).all() and norms.all()):
-                raise FloatingPointError(f"{self.info.name} gave a vector that is zero or not finite")
-            embeddings.append(Embedding(vectors / norms, text.origins, unknown=text.unknown))
+            embeddings.append(Embedding(normalised(vectors), text.origins, unknown=text.unknown))
         return embeddings
 
     def device_load(self) -> tuple[int, float] | None:

@@ -1,11 +1,13 @@
 """Models that look at the page: ColQwen2.5 and its relatives."""
 
 import logging
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
-from pagelens_embedder.visual import attention, devices, trials
+from pagelens_embedder import devices
+from pagelens_embedder.model import CodePath
+from pagelens_embedder.visual import attention, trials
 from pagelens_embedder.visual.checkpoint import Checkpoint
 from pagelens_embedder.visual.families import COLQWEN2_5
 from pagelens_embedder.visual.model import VisualModel
@@ -18,7 +20,7 @@ from pagelens_proto.errors import SetupError
 log = logging.getLogger("pagelens.embedder")
 
 
-def load(name: str, device: str, threads: int, path: Literal["auto", "stock", "tuned"] = "auto") -> VisualModel:
+def load(name: str, device: str, threads: int, path: CodePath = "auto") -> VisualModel:
     """The model, with its weights checked. "auto" is the tuned path for ColQwen2.5 on CUDA, if it proves right."""
     torch.set_num_threads(threads)
     where, dtype = devices.open_device(device)

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from pagelens_embedder.visual import devices
+from pagelens_embedder import devices
+from pagelens_embedder.model import normalised
 from pagelens_embedder.visual.checkpoint import Checkpoint
-from pagelens_embedder.visual.pieces import ForwardPath, Piece, TextReader
+from pagelens_embedder.visual.pieces import ForwardPath, Piece, TextSplitter
 from pagelens_proto.v1 import common_pb2
 from pagelens_proto.vectors import Embedding, Floats
 
@@ -43,11 +44,11 @@ class VisualModel:
         )
         self._path, self._device = path, device
         self._layout, self._single_vector = checkpoint.layout, checkpoint.family.single_vector
-        self._text = TextReader(checkpoint.processor.tokenizer, checkpoint.family, checkpoint.query_prefix)
+        self._splitter = TextSplitter(checkpoint.processor.tokenizer, checkpoint.family, checkpoint.query_prefix)
 
     def prepare(self, content: str | Image.Image, query: bool) -> Item:
         if isinstance(content, str):
-            return Item(self._text.read(content, query))
+            return Item(self._splitter.split(content, query))
         # These models have no query format for images: an image is read the same way in both roles.
         image, (extent_x, extent_y) = self._layout.fit(content)
         piece = self._path.page(image)
@@ -85,11 +86,6 @@ class VisualModel:
         raise MemoryError(f"{self._device.type} ran out of memory on {sum(len(p.ids) for p in pieces):,} tokens")
 
     def _assemble(self, item: Item, parts: list[Floats]) -> Embedding:
-        vectors = np.concatenate(parts)
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-        if not (np.isfinite(lengths).all() and lengths.all()):
-            raise FloatingPointError("the model gave a vector that is zero, NaN or infinite")
-        vectors /= lengths
         if not self._single_vector:
             origins = np.concatenate([piece.origins for piece in item.pieces])
         elif item.grid is not None:
@@ -97,4 +93,4 @@ class VisualModel:
         else:  # One vector stands for all of a piece's text.
             spans = (piece.origins[piece.origins[:, 0] >= 0] for piece in item.pieces)
             origins = np.array([(span.min(), span.max()) for span in spans], np.int32)
-        return Embedding(vectors, origins, item.grid)
+        return Embedding(normalised(np.concatenate(parts)), origins, item.grid)

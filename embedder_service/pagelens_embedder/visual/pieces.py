@@ -49,7 +49,7 @@ def page_piece(
     return Piece(ids, origins, image)
 
 
-class TextReader:
+class TextSplitter:
     def __init__(self, tokenizer: Any, family: Family, query_prefix: str) -> None:
         self._prefix = query_prefix
         self._opening, self._suffix = (
@@ -61,7 +61,7 @@ class TextReader:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
 
-    def read(self, text: str, query: bool) -> list[Piece]:
+    def split(self, text: str, query: bool) -> list[Piece]:
         prefix = self._prefix if query else ""
         # Together, because the prefix's last space is part of the first word's token.
         encoding = self._tokenizer.encode(prefix + text, add_special_tokens=False)

@@ -12,14 +12,18 @@ from pagelens_gateway.fleet.health import State
 from pagelens_gateway.fleet.work import Batch, Failed, Failure, Job
 
 _BLAMES = 2
+# A pod that is replaced at another address gives no verdict, and an input must not go on killing them for ever.
+_DEATHS = 4
 # After a failed trial, a suspect waits this long for the pod's verdict before it may take down another.
 _HOLD_SECONDS = (15, 120)
 
 
-def batch_failed(endpoint: Endpoint, batch: Batch, failed: Failed, now: float) -> None:
+def batch_failed(endpoint: Endpoint, batch: Batch, failed: Failed, now: float) -> list[Job]:
+    """Returns the jobs now condemned."""
     _judge_endpoint(endpoint, failed, now)
     if failed.kind in (Failure.DIED, Failure.FAULT):
         _mark_jobs(endpoint, batch, failed.kind is Failure.DIED, now)
+    return [job for job in batch.jobs if job.deaths >= _DEATHS and not job.done]
 
 
 def probe_ended(
@@ -70,7 +74,7 @@ def _mark_jobs(endpoint: Endpoint, batch: Batch, died: bool, now: float) -> None
         job.suspect |= died or len(batch.jobs) == 1
         if batch.trial and not job.done:
             job.held_until = now + _HOLD_SECONDS[min(job.trials, 1)]
-            job.trials += 1
+            job.trials, job.deaths = job.trials + 1, job.deaths + died
             endpoint.accused.append((job, died))
             if not died:
                 endpoint.health.probe_at = now

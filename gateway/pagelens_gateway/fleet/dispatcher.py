@@ -18,17 +18,17 @@ from pagelens_gateway.fleet.pool import Pool
 from pagelens_gateway.fleet.work import Batch, Failed, Failure, Job, Outcome
 from pagelens_proto.channel import Credentials
 from pagelens_proto.errors import PagelensError
-from pagelens_proto.inputs import lane_name
+from pagelens_proto.inputs import KNOWN_GOOD_TEXT, lane_name
 from pagelens_proto.v1 import common_pb2
 
 log = logging.getLogger("pagelens.fleet")
 
 TICK_SECONDS = 0.05
 _KNOWN_GOOD = (
-    common_pb2.Input(text="a known good input", query=True),
+    common_pb2.Input(text=KNOWN_GOOD_TEXT, query=True),
     common_pb2.Input(pixels=common_pb2.Pixels(width=56, height=56, rgb=bytes(range(168)) * 56), query=True),
 )
-_PROBE_TOKENS = 16
+_PROBE_TOKENS, _PROBE_SECONDS = 16, 60
 
 
 class Dispatcher:
@@ -43,8 +43,12 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def add(self, address: str, authority: str | None = None, credentials: Credentials | None = None) -> None:
-        endpoint = self.endpoints[address] = Endpoint(address, Health(self._policy.cooldown, random.Random()))
-        self._links[endpoint] = Link(address, authority, credentials or self._credentials)
+        """A pod that crashed is out of DNS until it is ready again, and must then give its verdict on the input."""
+        if (endpoint := next((one for one in self._links if one.address == address), None)) is None:
+            endpoint = Endpoint(address, Health(self._policy.cooldown, random.Random()))
+            self._links[endpoint] = Link(address, authority, credentials or self._credentials)
+        endpoint.health.state, endpoint.health.probe_at = State.WAITING, 0
+        self.endpoints[address] = endpoint
         self.tick()
 
     def remove(self, address: str) -> None:
@@ -65,8 +69,8 @@ class Dispatcher:
         """Do whatever is due by the clock."""
         now = time.monotonic()
         for endpoint in list(self._links):
-            if self.endpoints.get(endpoint.address) is not endpoint:
-                if not endpoint.batches:
+            if endpoint.address not in self.endpoints:
+                if not endpoint.batches and all(job.done for job, _ in endpoint.accused):
                     self._spawn(self._links.pop(endpoint).close())
             elif now >= endpoint.health.probe_at and endpoint.address not in self.probes:
                 endpoint.health.probed = now
@@ -117,6 +121,9 @@ class Dispatcher:
         model = await self._links[endpoint].describe()
         failed = model if isinstance(model, Failed) else None
         if not isinstance(model, Failed):
+            if endpoint.model and endpoint.model.fingerprint != model.fingerprint:
+                self._leave_pool(endpoint)
+                endpoint.accused, accused = [], []  # another model says nothing of those inputs
             if before is not State.HEALTHY or accused or model != endpoint.model:
                 failed = await self._embed_known_good(endpoint, model)
                 self._join_pool(endpoint, model)
@@ -137,7 +144,8 @@ class Dispatcher:
         began, jobs = time.monotonic(), []
         for one in _KNOWN_GOOD[: 2 if model.max_pixels else 1]:
             jobs.append(Job(next(self.job_ids), one, 0, 0, True, "", began, lambda _: None))
-        outcome = await self._links[endpoint].embed(jobs, serialize(jobs, model), model, 3 * self._policy.attempt)
+        timeout = max(_PROBE_SECONDS, 3 * self._policy.attempt)
+        outcome = await self._links[endpoint].embed(jobs, serialize(jobs, model), model, timeout)
         if isinstance(outcome, Failed):
             return outcome
         if refused := [result for result in outcome if isinstance(result, PagelensError)]:
@@ -147,8 +155,6 @@ class Dispatcher:
         return None
 
     def _join_pool(self, endpoint: Endpoint, model: common_pb2.Model) -> None:
-        if endpoint.model and endpoint.model.fingerprint != model.fingerprint:
-            self._leave_pool(endpoint)
         endpoint.model = model
         if model.fingerprint not in self.pools:
             self.pools[model.fingerprint] = Pool(model, self._policy)

@@ -81,8 +81,7 @@ class Fleet:
             began = time.monotonic()
         while not ((pool := self._find(model, fingerprint)) and pool.healthy):
             now, endpoints = time.monotonic(), list(self._dispatcher.endpoints.values())
-            if model in self._wanted or len(self._wanted) < _WANTED_MODELS:
-                self._wanted[model] = now
+            self._want(model, now)
             out = [endpoint for endpoint in endpoints if endpoint.health.state is not State.HEALTHY]
             untried = any(e.health.probed < began or e.address in self._dispatcher.probes for e in out)
             loading = any(e.last_error and e.last_error.reason == "NOT_READY" for e in out)
@@ -131,6 +130,12 @@ class Fleet:
         now = time.monotonic()
         wanted = {model: int(now - when < _WANTED_SECONDS) for model, when in list(self._wanted.items())}
         return report.gauges(wanted, list(self._dispatcher.pools.values()), list(self._dispatcher.endpoints.values()))
+
+    def _want(self, model: str, now: float) -> None:
+        """Callers choose these names, so the stalest makes room. The default keeps its place."""
+        self._wanted[model] = now
+        if len(self._wanted) > _WANTED_MODELS:
+            del self._wanted[min(self._wanted.keys() - {self._default_model}, key=self._wanted.__getitem__)]
 
     def _find(self, model: str, fingerprint: str) -> Pool | None:
         if fingerprint or model in self._dispatcher.pools:

@@ -66,6 +66,10 @@ class LocalEmbedders:
             start_new_session=True,  # Ctrl-C is for the gateway, which drains first
         )
         assert process.stdout
-        if (line := (await process.stdout.readline()).decode().strip()) != "ready":
-            raise SetupError(line or f"the embedder exited with status {await process.wait()}; see the gateway's log")
-        return address
+        last = ""
+        async for line in process.stdout:  # a model's libraries may print too
+            if (last := line.decode(errors="replace").strip()) == "ready":
+                return address
+        status = await process.wait()
+        said = last if status == 1 else ""
+        raise SetupError(said or f"the embedder exited with status {status}; see the gateway's log")

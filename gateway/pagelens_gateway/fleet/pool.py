@@ -88,8 +88,8 @@ class Pool:
             for job, result in zip(batch.jobs, outcome, strict=True):
                 self.finish(job, result)
             return
-        if outcome is not None:
-            blame.batch_failed(endpoint, batch, outcome, now)
+        for job in blame.batch_failed(endpoint, batch, outcome, now) if outcome else ():
+            self.condemn(job, endpoint)
         for job in batch.jobs:
             if not job.done and not job.running:
                 self._suspects.append(job) if job.suspect else self.lanes[job.query].retry(job)

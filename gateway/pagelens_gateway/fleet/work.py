@@ -30,6 +30,7 @@ class Job:
     batch_limit: int = limits.REQUEST_INPUTS
     suspect: bool = False  # it may be what fails the pods, so it runs only in a trial
     trials: int = 0
+    deaths: int = 0  # trials that its pod did not survive
     blames: int = 0
     held_until: float = 0
 

@@ -48,7 +48,7 @@ Otlp = Annotated[str | None, typer.Option(metavar="URL", help="Send traces here,
 Level = Annotated[LogLevel, typer.Option(help="The least that is logged.", rich_help_panel=_INSIGHT)]
 DrainSeconds = Annotated[float, typer.Option(min=0, help="How long calls in flight may take after SIGTERM.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Compute threads. Default: the container's CPU limit.")]
-# Set by the program that starts this one. That program reads one line of standard output: "ready", or an error.
+# Set by the program that starts this one. That program waits for a line of standard output: "ready", or an error.
 Attached = Annotated[bool, typer.Option("--attached", hidden=True)]
 
 

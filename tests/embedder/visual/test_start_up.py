@@ -7,8 +7,8 @@ import pynvml
 import pytest
 import torch
 
-from pagelens_embedder import visual
-from pagelens_embedder.visual import devices, trials
+from pagelens_embedder import devices, visual
+from pagelens_embedder.visual import trials
 from pagelens_embedder.visual.packed import PackedModel
 from pagelens_embedder.visual.stock import StockPath
 from pagelens_embedder.visual.weights import Weights

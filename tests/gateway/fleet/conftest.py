@@ -37,6 +37,7 @@ async def start_fleet():
         for pod in pods:
             if isinstance(pod, Pod):
                 pod.model.batches.clear()  # of the probe
+                pod.queued.clear()
         return fleet
 
     yield start

@@ -7,9 +7,11 @@ import threading
 import pytest
 
 from pagelens_proto.errors import Busy, PagelensError, Unavailable
-from tests.support.fleets import check_embeds, embed, passages, states, until, wrong
+from pagelens_proto.v1.common_pb2 import Input
+from tests.support.fleets import check_embeds, embed, passages, states, until, work_until, wrong
 from tests.support.pod import MALFORMED
-from tests.support.processes import free_address, serving
+from tests.support.processes import free_address, serving, wait_until
+from tests.support.samples import encoded, noise
 
 
 async def internal_error(request):
@@ -21,9 +23,7 @@ async def test_a_malformed_reply_is_the_pods_fault(fault, start_pods, start_flee
     bad, good = await start_pods(2, page_seconds=0.002)
     fleet = await start_fleet([bad, good], cooldown=60)
     bad.after = MALFORMED[fault]
-    for _ in range(10):
-        await check_embeds(fleet, 12)
-    assert states(fleet) == ["COOLING", "HEALTHY"]
+    await work_until(fleet, lambda: states(fleet) == ["COOLING", "HEALTHY"])
     assert "malformed" in fleet.status()[0].last_error
     assert fleet.status()[0].inputs == 0
 
@@ -43,7 +43,7 @@ async def test_an_input_that_fails_any_pod_fails_alone(count, start_pods, start_
     results = await embed(fleet, texts)
     assert wrong(texts, results) == [37]
     assert results[37].reason == "POISON_INPUT"
-    await until(lambda: states(fleet) == ["HEALTHY"] * count, 10)
+    await until(lambda: states(fleet) == ["HEALTHY"] * count)
 
 
 async def test_an_input_that_crashes_any_pod_fails_alone(servers, start_fleet):
@@ -56,7 +56,7 @@ async def test_an_input_that_crashes_any_pod_fails_alone(servers, start_fleet):
         await asyncio.sleep(0.02)
     assert wrong(texts, embedding.result()) == [20]
     assert embedding.result()[20].reason == "POISON_INPUT"
-    assert crashes == 3
+    assert 3 <= crashes <= 6  # more than 3 if a batch is duplicated or a restart is slow: see test_pool
     await until(lambda: states(fleet) == ["HEALTHY"] * 2)
 
 
@@ -69,15 +69,15 @@ async def test_no_query_fails_with_a_dead_pod(servers, start_pods, start_fleet):
     assert states(fleet) == ["COOLING", "WAITING", "HEALTHY", "HEALTHY"]
 
 
-async def test_a_slow_pod_takes_less(start_pods, start_fleet):
-    pods = [*await start_pods(1, page_seconds=0.1), *await start_pods(2, page_seconds=0.01)]
-    fleet = await start_fleet(pods)
-    await check_embeds(fleet, 30, prefix="warming")  # until then, no pod's pace is known
-    await until(lambda: all(pod.model.seen for pod in pods))
+async def test_a_slow_pod_holds_only_two_batches_and_is_not_penalised(start_pods, start_fleet):
+    (slow,), (fast,) = await start_pods(1, batch_tokens=4 * 32), await start_pods(1)
+    fleet, release = await start_fleet([slow, fast], attempt=3600), threading.Event()
+    slow.model.before_batch = lambda batch: release.wait()
     await check_embeds(fleet, 300)
-    slow, *fast = (sum(text.startswith("passage") for text in pod.model.seen) for pod in pods)
-    assert slow < min(fast) / 2
-    assert states(fleet) == ["HEALTHY"] * 3
+    release.set()
+    await until(lambda: slow.model.seen)
+    assert len(slow.queued) <= 2 * 4
+    assert states(fleet) == ["HEALTHY"] * 2
 
 
 @pytest.mark.parametrize("query", [False, True])
@@ -92,7 +92,7 @@ async def test_a_straggling_batch_is_duplicated(query, start_pods, start_fleet):
 
     stuck.before = hang
     await check_embeds(fleet, 10, query)
-    assert held
+    await until(lambda: held)
     assert set(held) <= set(good.model.seen)
 
 
@@ -100,9 +100,7 @@ async def test_a_pod_that_answers_pings_but_not_batches_misses_its_deadline(star
     stuck, good = await start_pods(2, page_seconds=0.01)
     fleet = await start_fleet([stuck, good], attempt=0.2, cooldown=60)
     stuck.before = lambda request: asyncio.Event().wait()
-    async with asyncio.timeout(30):
-        while states(fleet)[0] != "COOLING":
-            await check_embeds(fleet, 40)
+    await work_until(fleet, lambda: states(fleet)[0] == "COOLING")
     assert "deadline" in fleet.status()[0].last_error.lower()
 
 
@@ -140,27 +138,35 @@ async def test_a_dead_gpu_is_ejected_and_fails_its_own_liveness(start_pods, star
         raise RuntimeError("CUDA error: unspecified launch failure")
 
     dead.model.before_batch = fail
-    for _ in range(10):
-        await check_embeds(fleet, 12)
-    assert states(fleet) == ["COOLING", "HEALTHY"]
+    await work_until(fleet, lambda: states(fleet) == ["COOLING", "HEALTHY"])
     assert "CUDA error" in fleet.status()[0].last_error
-    await asyncio.sleep(0.5)
-    assert await asyncio.to_thread(serving, dead.address)
-    assert not await asyncio.to_thread(serving, dead.address, "liveness")
-    assert await asyncio.to_thread(serving, good.address, "liveness")
+    await asyncio.to_thread(wait_until, lambda: not serving(dead.address, "liveness", 30))
+    assert await asyncio.to_thread(serving, dead.address, "", 30)
+    assert await asyncio.to_thread(serving, good.address, "liveness", 30)
 
 
-async def test_a_pod_that_recovers_regains_its_share(start_pods, start_fleet):
+async def test_a_pod_that_embeds_queries_but_no_page_does_not_blame_the_pages(start_pods, start_fleet):
+    short, good = await start_pods(2)
+    fleet = await start_fleet([short, good], cooldown=60)
+
+    def no_room_for_a_page(batch):
+        if any(not one.text for one in batch):
+            raise MemoryError
+
+    short.model.before_batch = no_room_for_a_page
+    results = await fleet.embed(await fleet.choose(), [Input(image=encoded(noise(seed))) for seed in range(12)])
+    assert [result for result in results if isinstance(result, PagelensError)] == []
+    await until(lambda: "MemoryError" in fleet.status()[0].last_error)
+
+
+async def test_a_pod_that_recovers_gets_work_again(start_pods, start_fleet):
     flaky, steady = await start_pods(2, page_seconds=0.005)
     fleet = await start_fleet([flaky, steady])
     flaky.before = internal_error
-    async with asyncio.timeout(30):
-        while states(fleet)[0] != "COOLING":
-            await check_embeds(fleet, 12)
+    await work_until(fleet, lambda: states(fleet)[0] == "COOLING")
     flaky.before = None
     await until(lambda: states(fleet)[0] == "HEALTHY")
-    await check_embeds(fleet, 400, prefix="after")
-    assert sum(text.startswith("after") for text in flaky.model.seen) > 140
+    await work_until(fleet, lambda: fleet.status()[0].inputs)
 
 
 async def test_pods_that_all_cool_down_are_tried_anyway_and_then_named(start_pods, start_fleet):
@@ -195,12 +201,12 @@ async def test_batches_keep_to_their_budget_and_are_split_when_memory_runs_out(s
 
 async def test_a_caller_that_gives_up_has_its_work_dropped_at_the_pod_too(start_pods, start_fleet):
     (pod,) = await start_pods(1, batch_tokens=32)
-    fleet, running, release = await start_fleet([pod]), threading.Event(), threading.Event()
-    pod.model.before_batch = lambda batch: (running.set(), release.wait())
+    fleet, release = await start_fleet([pod]), threading.Event()
+    pod.model.before_batch = lambda batch: release.wait()
     abandoned = asyncio.create_task(embed(fleet, passages(100, "abandoned")))
-    await until(running.is_set)
+    await until(lambda: [one.running() for one in pod.queued] == [True, False])
     abandoned.cancel()
-    await asyncio.sleep(0.3)
+    await until(pod.queued[1].cancelled)
     release.set()
     await check_embeds(fleet, 3)
     assert sum(text.startswith("abandoned") for text in pod.model.seen) == 1

@@ -24,28 +24,82 @@ def backlog(fleet):
 
 
 async def test_images_and_texts_are_spread_over_all_pods_and_put_back_by_index(start_pods, start_fleet):
-    pods = await start_pods(3, page_seconds=0.02, batch_tokens=1700)
-    fleet = await start_fleet(pods)
+    pods = await start_pods(3, batch_tokens=1700)
+    fleet, sent = await start_fleet(pods), {}
+
+    async def note(request):
+        sent.update({one.id: "t" if one.text else "i" for one in request.inputs})
+
+    for pod in pods:
+        pod.before = note
     images, texts = [noise(seed) for seed in range(30)], passages(30)
     inputs = [*(Input(image=encoded(image)) for image in images), Input(image=b"junk"), *(Input(text=t) for t in texts)]
     results = await fleet.embed(await fleet.choose(), inputs)
     assert results.pop(30).reason == "UNREADABLE"
     for result, expected in zip(results, [*map(image_embedding, images), *map(text_embedding, texts)], strict=True):
         assert (result.vectors == expected.vectors).all()
-    for pod in pods:
-        assert {"image" if text == "" else "text" for text in pod.model.seen} == {"image", "text"}
+    await until(lambda: all(pod.model.seen for pod in pods))
+    assert "".join(sent[number] for number in sorted(sent)) == "it" * 30 + "i"  # batches are cut from this order
 
 
-async def test_a_name_is_resolved_again_and_keeps_its_last_good_list(start_pods, start_fleet, monkeypatch):
-    port, records = free_address().split(":")[1], ["127.0.0.1", "127.0.0.2"]
+@pytest.fixture
+def records(monkeypatch):
+    """What any name resolves to."""
+    hosts = ["127.0.0.1", "127.0.0.2"]
 
     async def look_up(host):
-        if not records:
+        if not hosts:
             raise socket.gaierror("no answer")
-        return list(records)
+        return list(hosts)
 
     monkeypatch.setattr(discovery, "look_up", look_up)
     monkeypatch.setattr(fleet_module, "RESOLVE_SECONDS", 0.05)
+    return hosts
+
+
+@pytest.mark.parametrize("model_on_return", ["simulated", "another"])
+async def test_a_pod_that_left_dns_by_crashing_judges_the_input_on_its_return(
+    model_on_return, start_pods, start_fleet, records
+):
+    port, crashes = free_address().split(":")[1], asyncio.Queue()
+
+    async def start(host, name="simulated"):
+        (pod,) = await start_pods(1, f"{host}:{port}", name=name)
+
+        async def crash_on_it(request):
+            if request.inputs[0].text == "poison" and not pod.embedder.server.stopping.is_set():
+                pod.embedder.server.stopping.set()
+                crashes.put_nowait((host, pod))
+                await asyncio.Event().wait()
+
+        pod.before = crash_on_it
+
+    async def restart_next(name="simulated"):
+        host, pod = await crashes.get()
+        await pod.serving
+        await until(lambda: states(fleet) != ["HEALTHY"])
+        records[:] = ["127.0.0.2"]  # where nothing listens
+        await until(lambda: pod.address not in [one.address for one in fleet.status()])
+        await start(host, name)
+        records[:] = [host]
+
+    records[:] = ["127.0.0.1"]
+    await start("127.0.0.1")
+    fleet = await start_fleet([f"embedders.test:{port}"])
+    pool, call = await fleet.choose(), asyncio.create_task(embed(fleet, ["poison"]))
+    async with asyncio.timeout(30):
+        for name in ("simulated", "simulated", model_on_return):
+            await restart_next(name)
+        if model_on_return == "simulated":
+            assert (await call)[0].reason == "POISON_INPUT"
+            return
+    await until(lambda: states(fleet) == ["HEALTHY"])
+    assert (pool.inputs, (await fleet.choose("another")).inputs) == (1, 0)
+    call.cancel()
+
+
+async def test_a_name_is_resolved_again_and_keeps_its_last_good_list(start_pods, start_fleet, records):
+    port = free_address().split(":")[1]
     pods = [(await start_pods(1, f"127.0.0.{host}:{port}", page_seconds=0.002))[0] for host in (1, 2, 3, 4)]
     fleet = await start_fleet([f"embedders.test:{port}"], healthy=2)
     records += ["127.0.0.3", "127.0.0.4"]
@@ -53,7 +107,7 @@ async def test_a_name_is_resolved_again_and_keeps_its_last_good_list(start_pods,
     records.clear()
     await until(lambda: any("does not resolve" in one.last_error for one in fleet.status()))
     await check_embeds(fleet, 200)
-    assert all(pod.model.seen for pod in pods)
+    await until(lambda: all(any(pod.model.seen) for pod in pods))
     records.append("127.0.0.4")
     await until(lambda: [one.address for one in fleet.status()] == [pods[3].address])
     await check_embeds(fleet, 5)
@@ -96,9 +150,11 @@ async def test_models_never_mix_even_at_one_address(start_pods, start_fleet):
     (result,) = await fleet.embed(pool, [Input(text="for the old model", query=True)])
     assert result.reason == "NO_EMBEDDER"
     assert "for the old model" not in replacement.model.seen
+    await until(lambda: [one.model.name for one in fleet.status()] == ["new"] * 2 and "WAITING" not in states(fleet))
     with pytest.raises(Unavailable, match="no embedder of old"):
         await fleet.choose("old", old.model.info.fingerprint)
-    assert len((await fleet.choose()).healthy) == 2
+    pool = await fleet.choose()
+    await until(lambda: len(pool.healthy) == 2)
 
 
 async def test_queries_and_small_callers_go_ahead_of_a_backfill(start_pods, start_fleet):
@@ -110,10 +166,11 @@ async def test_queries_and_small_callers_go_ahead_of_a_backfill(start_pods, star
         calls.caller.set(caller)
         await embed(fleet, texts, query)
 
-    tasks = []
-    for arguments in (("big", passages(300)), ("small", ["small"]), ("big", ["query"], True)):
-        tasks.append(asyncio.create_task(call(*arguments)))
-        await asyncio.sleep(0.2)
+    pool, tasks = await fleet.choose(), [asyncio.create_task(call("big", passages(300)))]
+    await until(lambda: len(pod.queued) == sum(len(b.jobs) for b in pool.endpoints[pod.address].batches) > 0)
+    pages = len(pod.queued)
+    tasks += [asyncio.create_task(call("small", ["small"])), asyncio.create_task(call("big", ["query"], True))]
+    await until(lambda: pool.inputs == 302 and len(pod.queued) > pages)
     release.set()
     await asyncio.gather(*tasks)
     assert pod.model.seen.index("query") <= 2
@@ -149,3 +206,12 @@ async def test_refused_and_waiting_work_wakes_a_pool_of_no_pods(wake, start_pods
         return
     await start_pods(1, address)
     assert (await call)[0].vectors.shape == (2, 128)
+
+
+async def test_names_asked_for_in_vain_do_not_keep_a_real_pool_asleep(start_fleet):
+    fleet = await start_fleet([])
+    for name in [*passages(100, "misspelt"), "simulated"]:
+        with pytest.raises(Unavailable):
+            await fleet.choose(name)
+    assert backlog(fleet)["simulated"] == 1
+    assert len(backlog(fleet)) < 100

@@ -27,9 +27,9 @@ def job(number, caller="", query=False, since=0, deliver=None):
 class World:
     """`faults` is (pod, start, seconds, kind): a Failure, "hang" or "slow". `poison` maps a job to a Failure."""
 
-    def __init__(self, pods, faults=(), poison=None):
+    def __init__(self, pods, faults=(), poison=None, restart_seconds=10):
         self.pool = Pool(MODEL, Policy(outage=1e6, wake=1e6, queue_inputs=10_000))
-        self.faults, self.poison = list(faults), poison or {}
+        self.faults, self.poison, self.restart_seconds = list(faults), poison or {}, restart_seconds
         self.now, self.events, self.order = 0.0, [], itertools.count()
         self.results, self.sent, self.probing, self.free_at = [], [], set(), Counter()
         for pod in range(pods):
@@ -53,7 +53,7 @@ class World:
         if kind in (None, "slow") and (bad := [self.poison[one.id] for one in batch.jobs if one.id in self.poison]):
             kind = bad[0]
             if kind is Failure.DIED:
-                self.faults.append((batch.address, self.now, 10, Failure.UNREACHABLE))
+                self.faults.append((batch.address, self.now, self.restart_seconds, Failure.UNREACHABLE))
         if kind in (None, "slow"):
             end = max(self.now, self.free_at[batch.address]) + len(batch.jobs) * (0.5 if kind else 0.05)
             self.free_at[batch.address], outcome = end, [("vectors", one.id) for one in batch.jobs]
@@ -139,6 +139,24 @@ def test_an_input_that_crashes_pods_takes_down_at_most_three_of_eight():
     world.run()
     assert len(world.faults) == 3
     assert [number for number, result in world.results if result != ("vectors", number)] == [5]
+
+
+def test_an_input_is_given_up_even_if_the_pods_that_it_kills_never_return():
+    world = World(8, poison={5: Failure.DIED}, restart_seconds=1e6)
+    for number in range(200):
+        world.submit(number)
+    world.run()
+    assert len(world.faults) == 5
+    assert [number for number, result in world.results if result != ("vectors", number)] == [5]
+
+
+def test_a_pod_that_recovers_regains_its_share():
+    world = World(2, [(0, 0, 1, Failure.FAULT)])
+    for number in range(1000):
+        world.submit(number)
+    world.run()
+    late = Counter(batch.address for batch in world.sent if batch.sent > 6 for _ in batch.jobs)
+    assert late["0"] > 0.95 * late["1"] > 300
 
 
 def test_equal_pods_get_equal_shares_and_a_slow_one_only_takes_less():
