@@ -1,7 +1,7 @@
 """PDF pages, through PDFium."""
 
 import ctypes
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -62,11 +62,10 @@ class PdfReader:
             self.close()
             self._load()
         self._reads += 1
-        try:
-            with closing(self._document[number - 1]) as page:
+        with suppress(pdfium.PdfiumError), closing(self._document[number - 1]) as page:
+            if min(page.get_size()) > 0:  # a crop box that lies off the page leaves nothing
                 return self._read(page, number, view)
-        except pdfium.PdfiumError:
-            return ReadPage(number, note=_DAMAGED)  # the pages after it keep their numbers
+        return ReadPage(number, note=_DAMAGED)  # the pages after it keep their numbers
 
     def close(self) -> None:
         self._document.close()
@@ -94,7 +93,8 @@ class PdfReader:
             words, note = join([known, seen]), note or remark
         elif garbled and not view.max_pixels:
             note = note or _GARBLED
-        if not (picture or words.text) and (view.max_pixels or view.ocr) and _hides_a_picture(page):
+        nothing_seen = not picture if view.max_pixels else view.ocr and not words.text
+        if nothing_seen and _hides_a_picture(page):
             note = _NOT_DRAWN
         return ReadPage(number, words.text, words.packed(), picture, note)
 

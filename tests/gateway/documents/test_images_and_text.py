@@ -45,7 +45,13 @@ async def test_text_reads_the_same_however_it_was_saved(read, content, name):
     assert [page.text for page in await read(content, name)] == [NOTES.rstrip()]
 
 
-@pytest.mark.parametrize("content", [NOTES.encode("utf-16"), "plain".encode("utf-16-le"), NOTES.encode("gb18030")])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+async def test_a_byte_order_mark_names_the_encoding(read, encoding):
+    content = f"\ufeff{NOTES}\U0001f4c8\fnext".replace("\n", "\r\n").encode(encoding)
+    assert [page.text for page in await read(content, "notes.txt")] == [f"{NOTES}\U0001f4c8", "next"]
+
+
+@pytest.mark.parametrize("content", [NOTES.encode("utf-16")[:-1], "plain".encode("utf-16-le"), NOTES.encode("gb18030")])
 async def test_another_encoding_is_named_as_the_cause(read, content):
     with pytest.raises(InvalidInput, match=r"UTF-16.*save it as UTF-8"):
         await read(content, "notes.txt")

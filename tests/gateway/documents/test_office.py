@@ -2,6 +2,7 @@ import asyncio
 import shutil
 import sys
 import threading
+import zipfile
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
@@ -126,6 +127,47 @@ async def test_a_sheets_links_are_not_followed(read, site, tmp_path):
     assert "Links" in page.text
     assert "confidential" not in page.text
     assert not asked
+
+
+NAMESPACE = 'xmlns:{0}="urn:oasis:names:tc:opendocument:xmlns:{0}:1.0"'
+NAMESPACES = " ".join(map(NAMESPACE.format, ("office", "text", "script", "manifest")))
+MACRO = "vnd.sun.star.script:Standard.Module.Mark?language=Basic&amp;location=document"
+
+
+def open_document(body, basic):
+    """An ODT whose Basic code is to run when it is opened."""
+    scripts, libraries = 'xmlns:s="http://openoffice.org/2000/script"', 'xmlns:l="http://openoffice.org/2000/library"'
+    kind = "application/vnd.oasis.opendocument.text"
+    files = {
+        "content.xml": f"""<office:document-content {NAMESPACES} xmlns:xlink="http://www.w3.org/1999/xlink"
+            xmlns:dom="http://www.w3.org/2001/xml-events" xmlns:ooo="http://openoffice.org/2004/office"
+            office:version="1.2"><office:scripts><office:event-listeners>
+            <script:event-listener script:language="ooo:script" script:event-name="dom:load" xlink:href="{MACRO}"/>
+            </office:event-listeners></office:scripts>
+            <office:body><office:text>{body}</office:text></office:body></office:document-content>""",
+        "Basic/script-lc.xml": f'<l:libraries {libraries}><l:library l:name="Standard" l:link="false"/></l:libraries>',
+        "Basic/Standard/script-lb.xml": f"""<l:library {libraries} l:name="Standard">
+            <l:element l:name="Module"/></l:library>""",
+        "Basic/Standard/Module.xml": f'<s:module {scripts} s:name="Module" s:language="StarBasic">{basic}</s:module>',
+    }
+    entry = '<manifest:file-entry manifest:full-path="{}" manifest:media-type="{}"/>'.format
+    entries = entry("/", kind) + "".join(entry(name, "text/xml") for name in files)
+    manifest = f'<manifest:manifest {NAMESPACES} manifest:version="1.2">{entries}</manifest:manifest>'
+    with zipfile.ZipFile(buffer := BytesIO(), "w") as archive:
+        for name, content in {"mimetype": kind, **files, "META-INF/manifest.xml": manifest}.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+@needs_libreoffice
+async def test_a_macro_does_not_run_and_a_linked_section_is_not_fetched(read, site, tmp_path):
+    (address, asked), mark = site, tmp_path / "mark"
+    (private := tmp_path / "private.txt").write_text("confidential")
+    section = '<text:section text:name="{0}"><text:section-source xlink:href="{0}"/><text:p>old</text:p></text:section>'
+    body = "<text:p>Macros</text:p>" + "".join(map(section.format, (private.as_uri(), f"{address}/section.txt")))
+    content = open_document(body, f'Sub Mark\nMkDir "{mark}"\nEnd Sub')
+    (page,) = await read(content, "macro.odt")
+    assert (page.text.split(), mark.exists(), asked) == (["Macros", "old", "old"], False, [])
 
 
 @needs_libreoffice

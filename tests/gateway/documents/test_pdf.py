@@ -141,6 +141,22 @@ async def test_a_scan_that_cannot_be_decoded_is_reported(read, view):
     assert "damaged" in page.note
 
 
+async def test_a_searchable_scan_that_cannot_be_decoded_is_reported_to_a_visual_model(read):
+    entries = b"/Subtype/Image/Width 900/Height 900/ColorSpace/DeviceRGB/BitsPerComponent 8/Filter/DCTDecode"
+    contents = b"BT 3 Tr /F 12 Tf 72 700 Td (invisible) Tj ET 612 0 0 792 0 0 cm /I Do"
+    content = one_page(contents, HELVETICA + b"/XObject<</I 5 0 R>>", stream(b"not a JPEG", entries))
+    (page,) = await read(content, view=VISUAL)
+    assert (page.picture, page.text, "damaged" in page.note) == (None, "invisible", True)
+
+
+@pytest.mark.parametrize("view", [TEXT, OCR, VISUAL])
+async def test_a_page_that_is_cropped_to_nothing_fails_alone(read, view):
+    content = altered(drawn(with_a_red_word, with_a_red_word), crop=(1000, 1000, 1200, 1200))
+    first, second = await read(content, view=view)
+    assert (first.text, first.picture, "damaged" in first.note) == ("", None, True)
+    assert "lightship" in second.text
+
+
 async def test_a_page_is_the_same_whatever_was_read_before(workers, spool):
     texts = [f"page {number} of many" for number in range(1, 301)]
     long = await workers.inspect(spool(pdf(*texts)), "long.pdf", "")

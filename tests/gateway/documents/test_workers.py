@@ -14,6 +14,7 @@ from pagelens_gateway.documents.turns import Turns
 from pagelens_gateway.documents.workers import Workers
 from pagelens_proto.errors import InvalidInput, StorageError, Unavailable
 from tests.gateway.documents.files import OCR, TEXT, VISUAL, drawn
+from tests.support.fleets import until
 from tests.support.samples import encoded, pdf
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's memory limit or its /proc")
@@ -41,12 +42,6 @@ async def started(workers, read):
     await read(b"warm", "a.txt", using=workers)
     (process,) = set(psutil.Process().children()) - before
     return process
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def has_gone(process):
