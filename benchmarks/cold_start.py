@@ -9,12 +9,13 @@ import tempfile
 import time
 from statistics import median
 
-from benchmarks.measuring import machine, row
+from benchmarks.measuring import keep_bytecode, machine, row
 from benchmarks.text_model import COLD_SCRIPTS, QUERY
 from tests.support.processes import PAGELENS, ROOT, environment, pagelens_json
 
 if __name__ == "__main__":
     print(machine())
+    keep_bytecode()
     with tempfile.TemporaryDirectory() as data:
         pagelens_json("index", ROOT / "examples" / "docs", "--data", data)
         commands = {

@@ -1,5 +1,6 @@
 """What the search benchmarks share: a loaded gateway, timings, recall and tables."""
 
+import os
 import platform
 import re
 import threading
@@ -26,6 +27,12 @@ def machine() -> str:
     return (
         f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family')}), {usable_cores()} cores"
     )
+
+
+def keep_bytecode() -> None:
+    """Let the programs that this one starts cache their bytecode, as any installed by pip have it."""
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path("~/.cache/pagelens-bench/bytecode").expanduser())
 
 
 def private_megabytes(process: psutil.Process) -> float:
