@@ -20,6 +20,8 @@ metadata:
 spec:
   # A data folder has one writer. A second replica would be a second, separate index.
   replicas: 1
+  # Otherwise a pod that a bad release keeps from starting is not replaced, even by the release that mends it.
+  podManagementPolicy: Parallel
   serviceName: pagelens-gateway
   selector:
     matchLabels:

@@ -16,9 +16,9 @@ ENV PATH=/opt/uv/bin:$PATH UV_PROJECT_ENVIRONMENT=/opt/pagelens UV_PYTHON=/usr/b
     UV_FROZEN=1 UV_NO_DEV=1 UV_NO_EDITABLE=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
-RUN uv sync --extra gateway --extra tracing --no-install-project
+RUN uv sync --extra gateway --extra qdrant --extra tracing --no-install-project
 COPY . ./
-RUN uv sync --extra gateway --extra tracing
+RUN uv sync --extra gateway --extra qdrant --extra tracing
 
 FROM python
 # PDFium draws nothing for a CJK font that is neither embedded nor installed.
@@ -35,4 +35,4 @@ ENV PATH=/opt/pagelens/bin:$PATH HOME=/tmp PAGELENS_DATA=/data/pagelens NUMBA_CA
 USER 10001:10001
 EXPOSE 50051 8080
 ENTRYPOINT ["pagelens"]
-CMD ["gateway", "--listen=0.0.0.0:50051"]
+CMD ["gateway", "--listen=0.0.0.0:50051", "--http=0.0.0.0:8080"]

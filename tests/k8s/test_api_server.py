@@ -8,8 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 import trustme
+import yaml
 
-from tests.k8s.manifests import built, each_overlay, keys, name_of, of_kind, pod_of, workloads
+from tests.k8s.manifests import K8S, built, each_overlay, keys, name_of, of_kind, pod_of, workloads
 from tests.k8s.programs import attempt, program
 from tests.support.processes import free_address, wait_until
 
@@ -64,7 +65,7 @@ def apply(tmp_path_factory):
             return kubectl("get", "--raw=/readyz").returncode == 0
 
         wait_until(ready, 120)
-        created = apply(of_kind("cpu", "Namespace"), dry_run="none")
+        created = apply([yaml.safe_load((K8S / "namespace.yaml").read_text())], dry_run="none")
         assert created.returncode == 0, created.stderr
         yield apply
 

@@ -53,7 +53,7 @@ def _permitted(overlay, direction, workload, port, namespace, labels):
 @each_overlay
 def test_selectors_match_their_own_pods_and_no_others(overlay):
     servers = {GATEWAY, *_pools(overlay)}
-    assert {one["metadata"].get("namespace") for one in built(overlay) if one["kind"] != "Namespace"} == {"pagelens"}
+    assert {one["metadata"].get("namespace") for one in built(overlay)} == {"pagelens"}
     assert {name_of(one) for one in of_kind(overlay, "Service")} == servers
     assert {name_of(one) for one in of_kind(overlay, "PodDisruptionBudget")} == _pools(overlay)
     for one in of_kind(overlay, "Service"):

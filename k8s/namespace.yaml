@@ -1,3 +1,4 @@
+# In no overlay, or `kubectl delete -k` would take the gateway's volume and the keys with it.
 apiVersion: v1
 kind: Namespace
 metadata:
