@@ -1,0 +1,3 @@
+module pagelens
+
+go 1.19
