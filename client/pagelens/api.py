@@ -2,6 +2,7 @@
 
 from pagelens.async_client import AsyncClient
 from pagelens.client import Client
+from pagelens.moving import MoveReport
 from pagelens.requests import EVERYONE
 from pagelens.results import (
     Answer,
@@ -59,6 +60,7 @@ __all__ = [
     "Indexed",
     "InputsFailed",
     "InvalidInput",
+    "MoveReport",
     "NotFound",
     "Page",
     "PagelensError",

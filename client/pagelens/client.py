@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pagelens.async_client import AsyncClient
 from pagelens.files import PathLike
+from pagelens.moving import MoveReport
 from pagelens.runtime import Blocking, run
 
 P = ParamSpec("P")
@@ -55,6 +56,10 @@ class Client:
     check = _blocking(AsyncClient.check)
     backup = _blocking(AsyncClient.backup)
     reindex = _blocking(AsyncClient.reindex)
+
+    def move(self, to: "Client", **options: Any) -> MoveReport:
+        """As `AsyncClient.move`."""
+        return run(self._operations.move(to._operations, **options))
 
     def file_id(self, path: PathLike, source: str | None = None) -> str:
         return self._operations.file_id(path, source)

@@ -4,7 +4,7 @@ import json
 import random
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -92,6 +92,16 @@ class Connection:
             if failures:
                 raise failures[0] from None
             raise
+
+    def relay(self, method: str, request: Any) -> Generator[Any]:
+        """A stream's replies, for another connection's `stream` to send on. This blocks, and is never retried."""
+        call = getattr(self._stub, method)(request, metadata=self._metadata)
+        try:
+            yield from call
+        except grpc.RpcError as failure:
+            raise self._credentials.explain(failure, self._address) from failure
+        finally:
+            call.cancel()
 
     def _metadata_as(self, groups: Iterable[str] | None) -> tuple[tuple[str, str], ...]:
         """An empty list is an end user in no group, so it is sent too."""

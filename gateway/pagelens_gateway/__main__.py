@@ -1,7 +1,10 @@
 """`pagelens gateway`, and `pagelens serve`, which is that with `--local-embedder`."""
 
 import asyncio
+import tempfile
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +17,12 @@ from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.health import Policy
 from pagelens_gateway.fleet.local import LocalEmbedders
 from pagelens_gateway.index.local.store import LocalStore
+from pagelens_gateway.index.store import Store
 from pagelens_gateway.keys import Keyring
 from pagelens_gateway.server import Gateway
 from pagelens_proto.channel import Credentials, split_address
 from pagelens_proto.cores import usable_cores
-from pagelens_proto.errors import SetupError
+from pagelens_proto.errors import PagelensError, SetupError
 from pagelens_proto.folder import DataFolder, default_data
 from pagelens_proto.serving import options
 from pagelens_proto.serving.insight import observed
@@ -39,6 +43,22 @@ def _ask(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Ask", **more)
 
 
+def _shared(text: str, **more: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Shared store", **more)
+
+
+def _open_shared(url: str, key: str | None, ca: Path | None, bucket: str, endpoint: str | None, folder: Path) -> Store:
+    if not (url and bucket):
+        raise SetupError("a shared store needs both --store and --bucket; give both")
+    if not (find_spec("qdrant_client") and find_spec("boto3")):
+        raise SetupError('--store needs the qdrant extra: in the checkout, run pip install ".[qdrant]"')
+    from pagelens_gateway.index.remote.bucket import Bucket
+    from pagelens_gateway.index.remote.qdrant import Qdrant
+    from pagelens_gateway.index.remote.store import RemoteStore
+
+    return RemoteStore(Qdrant(url, key, ca), Bucket(bucket, endpoint), folder)
+
+
 def _listed(given: list[str] | None) -> list[str]:
     return [one.strip() for some in given or () for one in some.split(",") if one.strip()]
 
@@ -46,6 +66,11 @@ def _listed(given: list[str] | None) -> list[str]:
 def main(
     listen: options.Listen = "127.0.0.1:50051",
     data: Annotated[Path | None, typer.Option(help="The data folder. Default: ~/.local/share/pagelens.")] = None,
+    store: Annotated[str, _shared("Keep everything in this Qdrant, and not in --data.", metavar="URL")] = "",
+    store_api_key: Annotated[str | None, _shared("Qdrant's key. Safer in the variable.")] = None,
+    store_ca: Annotated[Path | None, _shared("Trust this CA for Qdrant's TLS.")] = None,
+    bucket: Annotated[str, _shared("Where files' copies go: s3://BUCKET/FOLDER.", metavar="URL")] = "",
+    bucket_endpoint: Annotated[str | None, _shared("The S3 server, if it is not Amazon's.", metavar="URL")] = None,
     embedder: Annotated[
         list[str] | None,
         _fleet("An embedder, or a DNS name for many. Repeat it, or use commas.", metavar="HOST:PORT"),
@@ -107,12 +132,17 @@ def main(
     ask.check()
     credentials = Credentials(embedder_api_key, embedder_tls, embedder_ca, embedder_cert, embedder_cert_key)
     policy = Policy(cooldown_seconds, attempt_seconds, outage_seconds, wake_seconds, queue_inputs, queue_mib * 2**20)
-    folder, cores = DataFolder(data or default_data()), threads or usable_cores()
+    # A client that starts a gateway means its data folder, whatever the variables say.
+    shared, cores = bool(store or bucket) and not attached, threads or usable_cores()
 
     async def serve(socket: Path) -> None:
         local = LocalEmbedders(socket.parent, device.value) if local_embedder and not targets else None
-        store = LocalStore(folder.path, cores)
-        gateway = Gateway(store, Fleet(targets, policy, credentials, model, local), keyring, cores, ask)
+        opened = (
+            _open_shared(store, store_api_key, store_ca, bucket, bucket_endpoint, folder.path)
+            if shared
+            else LocalStore(folder.path, cores)
+        )
+        gateway = Gateway(opened, Fleet(targets, policy, credentials, model, local), keyring, cores, ask)
         server = gateway.server
         server.stop_on_signals()
         try:
@@ -131,15 +161,19 @@ def main(
                 home.when_clients_leave(folder, lambda: loop.call_soon_threadsafe(server.stopping.set))
                 print("ready", flush=True)
             elif local:
-                gateway.fleet.prestart(
-                    next((one.model for one in store.collections() if one.model and not model), model)
-                )
+                with suppress(PagelensError):  # a store that is down has been reported
+                    stored = (one.model for one in opened.collections() if one.model and not model)
+                    gateway.fleet.prestart(next(stored, model))
             await server.stopping.wait()
         finally:
             await gateway.stop(0 if attached else drain_seconds)
 
-    with home.claim(folder) as socket, observed("gateway", log_level, None if attached else metrics, otlp):
-        uvloop.run(serve(socket))
+    with ExitStack() as stack:
+        temporary = stack.enter_context(tempfile.TemporaryDirectory(prefix="pagelens-")) if shared else None
+        folder = DataFolder(Path(temporary or data or default_data()))
+        socket = stack.enter_context(home.claim(folder))
+        with observed("gateway", log_level, None if attached else metrics, otlp):
+            uvloop.run(serve(socket))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from prometheus_client import Counter, Gauge, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from pagelens_gateway.index.store import Store
+from pagelens_proto.errors import PagelensError
 from pagelens_proto.serving import insight
 
 STAGE_SECONDS = Histogram(
@@ -33,6 +34,9 @@ class Collections:
     def __init__(self, store: Store) -> None:
         self._store = store
 
+    def describe(self) -> list[Metric]:
+        return []  # or registering would call the store
+
     def collect(self) -> list[Metric]:
         meanings = {
             "pages": "Pages stored.",
@@ -40,7 +44,9 @@ class Collections:
             "audited_queries": "Searches audited since the gateway started.",
             "caution": "How many times the audit has had to deepen searches.",
         }
-        collections, families = self._store.collections(), list[Metric]()
+        collections, families = [], list[Metric]()
+        with suppress(PagelensError):  # the other metrics matter most while the store is down
+            collections = self._store.collections()
         for field, meaning in meanings.items():
             families.append(family := GaugeMetricFamily(f"pagelens_collection_{field}", meaning, labels=["collection"]))
             for one in collections:

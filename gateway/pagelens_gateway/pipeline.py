@@ -1,15 +1,15 @@
 """From a file that has been opened to a draft that has all its pages.
 
 A file is cut into runs of a few pages. Each run is read, embedded and handed to the draft by a task of its own, so
-the three overlap. All files for a pool take turns at one fixed number of runs, which bounds memory.
+the three overlap. All files for a pool take turns at one window of pages, which bounds memory.
 """
 
 import asyncio
 import hashlib
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from pagelens_gateway import metrics
 from pagelens_gateway.documents.pages import ReadPage, Source, View
@@ -22,7 +22,9 @@ from pagelens_gateway.tasks import all_or_first_error
 from pagelens_proto.errors import Busy, PagelensError, from_reason
 from pagelens_proto.v1 import common_pb2, gateway_pb2
 
-RUN_PAGES, RUNS = 8, 32
+RUN_PAGES = 8
+# A page's picture takes 2 MB, so only as many are under way as keep the readers and each pod busy.
+_WINDOW_PAGES, _PICTURES_A_POD = 256, 32
 
 
 @dataclass
@@ -41,13 +43,36 @@ async def drafting(store: Store, target: gateway_pb2.Target, binding: Binding, s
         await asyncio.shield(asyncio.to_thread(draft.close))
 
 
+class _Window:
+    """The pages that are between a file and its draft. Runs enter in the order in which they asked."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._pages = pool, 0
+        self._first_in_line, self._left = asyncio.Lock(), asyncio.Event()
+
+    async def enter(self, pages: int) -> None:
+        async with self._first_in_line:
+            while self._pages + pages > self._size():
+                self._left.clear()
+                await self._left.wait()
+            self._pages += pages
+
+    def leave(self, pages: int, _: object) -> None:
+        self._pages -= pages
+        self._left.set()
+
+    def _size(self) -> int:
+        pictures = _PICTURES_A_POD * (1 + len(self._pool.healthy))
+        return min(pictures, _WINDOW_PAGES) if self._pool.model.max_pixels else _WINDOW_PAGES
+
+
 class Pipeline:
     def __init__(self, fleet: Fleet, workers: Workers) -> None:
         self._fleet, self._workers = fleet, workers
-        self._runs: defaultdict[Pool, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(RUNS))
+        self._window_of = cache(_Window)
 
     async def fill(self, draft: Draft, source: Source, pool: Pool, ocr: bool | None, progress: Progress) -> None:
-        model, runs, upcoming = pool.model, self._runs[pool], source.pages
+        model, window, upcoming = pool.model, self._window_of(pool), source.pages
         view = View(model.max_pixels, model.pixel_multiple, not model.max_pixels if ocr is None else ocr)
         pool.upcoming += upcoming
 
@@ -60,6 +85,7 @@ class Pipeline:
             upcoming, pool.upcoming = upcoming - len(numbers), pool.upcoming - len(numbers)
             with metrics.stage("embed_pages"):
                 embedded = await self._embed(pool, pages, inputs)
+            del inputs  # a write may wait for the disk
             with metrics.stage("write"):
                 await asyncio.to_thread(draft.add, embedded)
             progress.done += len(numbers)
@@ -68,9 +94,9 @@ class Pipeline:
         try:
             async with all_or_first_error() as tasks:
                 for first in range(1, source.pages + 1, RUN_PAGES):
-                    await runs.acquire()
-                    task = tasks.create_task(run(range(first, min(first + RUN_PAGES, source.pages + 1))))
-                    task.add_done_callback(lambda _: runs.release())
+                    numbers = range(first, min(first + RUN_PAGES, source.pages + 1))
+                    await window.enter(len(numbers))
+                    tasks.create_task(run(numbers)).add_done_callback(partial(window.leave, len(numbers)))
         finally:
             pool.upcoming -= upcoming
 

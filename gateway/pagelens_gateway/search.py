@@ -23,10 +23,9 @@ SEARCHES = 512  # running or waiting for a thread
 
 
 class Searcher:
-    def __init__(self, store: Store, fleet: Fleet, threads: int) -> None:
+    def __init__(self, store: Store, fleet: Fleet) -> None:
         self._store, self._fleet = store, fleet
-        # More than the cores, so that a small search does not queue behind a few long scans.
-        self._threads = ThreadPoolExecutor(2 * threads, "search")
+        self._threads = ThreadPoolExecutor(store.searches, "search")
         self._searches = 0
         self._warming: object = None
 

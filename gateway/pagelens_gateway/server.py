@@ -1,6 +1,7 @@
 """A gateway's parts, put together and taken apart in order."""
 
 import asyncio
+import logging
 import shutil
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,12 @@ from pagelens_gateway.ingest import Ingest
 from pagelens_gateway.keys import Keyring
 from pagelens_gateway.search import Searcher
 from pagelens_gateway.service import SERVICE, GatewayService
+from pagelens_proto.errors import PagelensError
 from pagelens_proto.serving.server import Listener, Server
 
+log = logging.getLogger("pagelens.server")
+
+PROBE_SECONDS = 2
 # Writes wait on the disk and on each other in these, and reads must still find one free.
 _STORE_THREADS = 64
 
@@ -30,11 +35,12 @@ class Gateway:
         self, store: Store, fleet: Fleet, keyring: Keyring, threads: int, ask: AskSettings | None = None
     ) -> None:
         self._store, self.fleet = store, fleet
-        self._workers, self._searcher = Workers(threads), Searcher(store, fleet, threads)
+        self._workers, self._searcher = Workers(threads), Searcher(store, fleet)
         ingest, pictures = Ingest(store, fleet, self._workers), Pictures(store, self._workers, threads)
         self._service = GatewayService(store, fleet, keyring, ingest, self._searcher, pictures, ask or AskSettings())
         self.server = Server(SERVICE, self._service)
         self._sites = AsyncExitStack()
+        self._watching: asyncio.Task[None] | None = None
 
     async def listen_http(self, listener: Listener, names: Collection[str] = (), any_port: bool = False) -> str:
         """Returns the web page's URL."""
@@ -51,7 +57,26 @@ class Gateway:
         await self.fleet.start()
         if warm:
             await asyncio.to_thread(self._store.warm)
-        await self.server.set_ready()
+        watcher = ThreadPoolExecutor(1, "probe")  # of its own, since a store that hangs takes up all the others
+        self._watching = asyncio.create_task(self._watch(watcher, await self._probe(watcher, "starting")))
+
+    async def _watch(self, thread: ThreadPoolExecutor, problem: str) -> None:
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            problem = await self._probe(thread, problem)
+
+    async def _probe(self, thread: ThreadPoolExecutor, before: str) -> str:
+        """Readiness follows the store. Returns what is wrong with that, if anything."""
+        problem = ""
+        try:
+            await asyncio.get_running_loop().run_in_executor(thread, self._store.probe)
+        except PagelensError as error:
+            problem = str(error)
+        if problem != before:
+            await self.server.set_ready(not problem)
+            if problem:
+                log.error("not ready: %s", problem)
+        return problem
 
     def export_metrics(self) -> None:
         REGISTRY.register(self.fleet)
@@ -60,6 +85,8 @@ class Gateway:
         metrics.DISK.set_function(lambda: shutil.disk_usage(self._store.spool).total)
 
     async def stop(self, drain_seconds: float) -> None:
+        if self._watching:
+            self._watching.cancel()
         await self.server.drain(drain_seconds)
         await self._sites.aclose()
         await self.fleet.close()

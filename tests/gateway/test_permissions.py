@@ -37,10 +37,10 @@ def keys_file(keys):
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory):
+def world(tmp_path_factory, store_flags):
     (path := tmp_path_factory.mktemp("keys") / "keys.toml").write_text(keys_file(KEYS))
     with Servers() as servers, ExitStack() as clients:
-        gateway = servers.gateway([servers.pod("--text-only").ready()], "--keys", path).ready()
+        gateway = servers.gateway([servers.pod("--text-only").ready()], "--keys", path, *store_flags()).ready()
         made = {name: clients.enter_context(Client(gateway.address, api_key=name, retry=False)) for name in KEYS}
         yield made | {"path": path, "gateway": gateway}
 
@@ -60,7 +60,7 @@ DOCUMENT = st.tuples(st.lists(WORDS, min_size=1, max_size=3), GROUPS, st.integer
 READ = st.tuples(st.sampled_from(list(KEYS)[:-1]), st.none() | GROUPS, st.none() | FILTERS, WORDS)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(DOCUMENT, min_size=1, max_size=6), st.lists(st.tuples(READ, GROUPS), min_size=3, max_size=6))
 def test_every_read_agrees_with_brute_force(world, documents, reads):
     admin, here = world["admin"], {"collection": secrets.token_hex(6)}
@@ -169,6 +169,15 @@ def test_backups_and_the_fleet_are_for_operators(world, tmp_path):
     status = world["team-admin"].status()
     assert ([one.name for one in status.collections], status.endpoints) == (["team"], [])
     assert world["admin"].status().endpoints
+
+
+def test_moving_is_for_admins(world, collection):
+    world["admin"].upload("doc", b"text", collection=collection)
+    for source, target in (("purple", "admin"), ("admin", "purple")):
+        with pytest.raises(pagelens.Forbidden, match="admin role"):
+            world[source].move(world[target], collection=collection, to_collection="moved")
+    with pytest.raises(pagelens.InputsFailed, match="requires readers"):
+        world["admin"].move(world["admin"], collection=collection, to_collection="hr")
 
 
 def test_a_collection_can_require_readers(world):

@@ -4,6 +4,7 @@ import pytest
 
 import pagelens
 from pagelens import Client
+from tests.support.processes import Servers
 from tests.support.samples import unit_vectors
 
 DOCUMENTS = {
@@ -16,8 +17,8 @@ PAGE = unit_vectors(0, 1)
 
 
 @pytest.fixture(scope="module")
-def lens(gateway):
-    with Client(gateway.address, collection="where") as client:
+def lens(store_flags):
+    with Servers() as servers, Client(servers.gateway([], *store_flags()).ready().address) as client:
         for name, metadata in DOCUMENTS.items():
             client.put_vectors(name, [PAGE], metadata=metadata)
         yield client

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagelens.cli import answers, care, documents, indexing, options, queries, status
+from pagelens.cli import answers, care, documents, indexing, moving, options, queries, status
 from pagelens.cli.output import Output
 from pagelens.cli.session import Session
 
@@ -100,6 +100,7 @@ _add("status", status.status)
 _add("check", care.check)
 _add("backup", care.backup)
 _add("reindex", care.reindex)
+_add("move", moving.move)
 # Listed for the help alone: `main` has become the server before this module is imported.
 for _name, _text in {
     "serve": "Run a gateway with an embedder of its own, and the web page.",

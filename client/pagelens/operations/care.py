@@ -6,11 +6,13 @@ from pathlib import Path
 from pagelens import requests, results
 from pagelens.backups import back_up
 from pagelens.files import PathLike
+from pagelens.moving import End, Move, MoveReport
 from pagelens.operations.base import Connected, model_name
 from pagelens.requests import Storage
 from pagelens.results import (
     CheckReport,
     Collection,
+    InputsFailed,
     Status,
 )
 from pagelens_proto.v1 import gateway_pb2 as pb
@@ -35,6 +37,28 @@ class CareOperations(Connected):
     async def backup(self, folder: PathLike, *, progress: Callable[[int, int], None] = lambda done, total: None) -> int:
         """Copy the gateway's data to a new folder on this machine, which is then a data folder. Returns its bytes."""
         return await back_up(self._runtime, self._connection, Path(folder).expanduser().resolve(), progress)
+
+    async def move(
+        self,
+        to: Connected,
+        *,
+        collection: str = "",
+        to_collection: str = "",
+        overwrite: bool = False,
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> MoveReport:
+        """Copy a collection to another client's store, with no embedder, and verify it there. The source stays.
+
+        Run again, it copies what is missing. A document that differs there, or is only there, is reported in
+        `failed`; with `overwrite` it is replaced or deleted.
+        """
+        name = collection or self._collection or "default"
+        source, target = End(self._connection, name), End(to._connection, to_collection or name)
+        report = await Move(self._runtime, source, target, overwrite, progress).run()
+        await to._settle(target.collection)
+        if report.failed:
+            raise InputsFailed(report.failed, report)
+        return report
 
     async def reindex(
         self,

@@ -152,7 +152,7 @@ class DocumentOperations(Connected):
         groups: Iterable[str] | None = None,
         collection: str = "",
     ) -> list[Document]:
-        """Documents in the order of their ids: all of them, or up to `limit` that follow the id `after`."""
+        """All documents, in the order of their ids; or up to `limit` that follow the id `after` in the store's."""
         request = pb.ListDocumentsRequest(
             collection=collection or self._collection, page_token=after, prefix=prefix, where=requests.where_text(where)
         )
@@ -164,7 +164,7 @@ class DocumentOperations(Connected):
             if not reply.next_page_token:
                 break
             request.page_token = reply.next_page_token
-        return found
+        return found if limit else sorted(found, key=lambda one: one.document)
 
     async def delete(
         self, document: str, *, if_version: int | None = None, collection: str = "", settle: bool = True

@@ -151,6 +151,10 @@ class Store(Protocol):
     def kernel(self) -> str:
         """The name of what scores pages."""
 
+    @property
+    def searches(self) -> int:
+        """How many are worth running at once."""
+
     def collections(self, scopes: Mapping[str, Scope] | None = None) -> list[gateway_pb2.Collection]:
         """All of them, or those named in `scopes`, counted within each one's scope."""
 

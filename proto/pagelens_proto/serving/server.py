@@ -128,11 +128,13 @@ class Server:
         if address:
             await self.listen(Listener(address, no_auth=True), health_only=True)
 
-    async def set_ready(self) -> None:
+    async def set_ready(self, ready: bool = True) -> None:
+        """Calls are taken either way, so that those which still come learn what is wrong."""
         self._state = "ready"
-        await self._report("", True)
-        await self._report(self._service.full_name, True)
-        log.info("ready")
+        await self._report("", ready)
+        await self._report(self._service.full_name, ready)
+        if ready:
+            log.info("ready")
 
     async def set_live(self, live: bool) -> None:
         await self._report("liveness", live)

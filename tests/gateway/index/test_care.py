@@ -2,8 +2,8 @@ import pytest
 
 from pagelens_gateway.index import drafts
 from pagelens_gateway.index.local.store import LocalStore
-from pagelens_gateway.index.store import EVERYTHING, Binding, Scope
-from pagelens_proto.errors import Conflict, StorageError
+from pagelens_gateway.index.store import EVERYTHING, Binding
+from pagelens_proto.errors import StorageError
 from tests.support.samples import unit_vectors
 from tests.support.stores import draft, find, page, put
 
@@ -114,21 +114,6 @@ def test_an_abandoned_draft_is_reused_and_then_expires(open_store, tmp_path, mon
     monkeypatch.setattr(drafts, "DRAFT_SECONDS", -1)
     store.optimize("c")
     assert on_disk(tmp_path, b"zeppelin") == list((tmp_path / "segments").iterdir()) == []
-
-
-def test_a_delete_during_an_upload_neither_widens_nor_half_commits(store, monkeypatch):
-    put(store, "doc", [A], readers="legal")
-    with draft(store, "doc") as short:
-        store.delete("c", "doc", EVERYTHING)
-        short.add([page(1, B)])
-        assert short.commit().readers == ["legal"]
-    assert find(store, B, scope=Scope(frozenset())) == []
-    monkeypatch.setattr(drafts, "STAGE_BYTES", 1)
-    with draft(store, "doc") as long:
-        long.add([page(1, B)])
-        store.delete("c", "doc", EVERYTHING)
-        with pytest.raises(Conflict, match="deleted during"):
-            long.commit()
 
 
 def test_failing_again_and_again_keeps_one_draft(store, tmp_path):

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from pagelens_gateway.index.local.upkeep import Upkeep
 from pagelens_gateway.index.pages import Page, Stored
 from pagelens_gateway.index.store import STANDBY, Binding, Draft, Match, Original, Scope, Search, Selection, Store
 from pagelens_gateway.index.threads import Threads
+from pagelens_proto.errors import StorageError
 from pagelens_proto.v1 import gateway_pb2
 
 SEGMENT_BYTES = 256 * 2**20
@@ -51,6 +52,10 @@ class LocalStore(Store):
 
         return PATH.name
 
+    @property
+    def searches(self) -> int:
+        return 2 * self._threads.count  # more than the cores, so that a small one does not queue behind long scans
+
     def warm(self, collections: bool = True) -> None:
         from pagelens_gateway.index.local import searching
 
@@ -84,8 +89,9 @@ class LocalStore(Store):
         return rows.to_binding(row) if row else None
 
     def put(self, target: gateway_pb2.Target, binding: Binding, scope: Scope) -> Draft:
-        (self.binding(target.collection) or binding).require(binding, target.collection)
         with self._catalog.reading() as db:
+            if bound := rows.find_collection(db, target.collection):
+                rows.to_binding(bound).require(binding, target.collection)
             old = None if target.collection.endswith(STANDBY) else self._audiences.replaceable(db, target, scope)
         return LocalDraft(self._files, writer.Write(target, binding, scope, old), self._upkeep.request)
 
@@ -147,9 +153,14 @@ class LocalStore(Store):
         return nullcontext()
 
     def stored(self, collection: str, document: str, numbers: range, scope: Scope) -> tuple[Binding, list[Stored]]:
+        with suppress(StorageError):
+            return self._stored(collection, document, numbers, scope)
+        with self._catalog.write_lock:  # compaction may have deleted a segment between the two reads, and now cannot
+            return self._stored(collection, document, numbers, scope)
+
+    def _stored(self, collection: str, document: str, numbers: range, scope: Scope) -> tuple[Binding, list[Stored]]:
         pages = []
-        # Under the lock, so that compaction cannot delete a segment between the two reads.
-        with self._catalog.write_lock, self._catalog.reading() as db:
+        with self._catalog.reading() as db:
             found = self._audiences.need(db, collection, document, scope)
             rules.check_pages(document, found["pages"], numbers)
             first = page_ids(found["id"])[0]
