@@ -24,7 +24,7 @@ class Audiences:
         self._lock = threading.Lock()
 
     def within(self, db: Database, scope: Scope) -> frozenset[int] | None:
-        """None for all. A writer must ask before it adds one, since what is learnt here is never unlearnt."""
+        """None for all. Never ask in a write: what is learnt here is never unlearnt."""
         if scope.groups is None:
             return None
         with self._lock:
@@ -35,8 +35,8 @@ class Audiences:
             return frozenset([EVERYONE] * scope.public).union(*(self._of_group.get(one, ()) for one in scope.groups))
 
     def find(self, db: Database, collection: str, name: str, scope: Scope) -> Row | None:
-        row, allowed = rows.find_document(db, collection, name), self.within(db, scope)
-        return row if row and (allowed is None or row["audience"] in allowed) else None
+        row = rows.find_document(db, collection, name)
+        return row if row and _readable(row, scope) else None
 
     def need(self, db: Database, collection: str, name: str, scope: Scope) -> Row:
         if (row := self.find(db, collection, name, scope)) is None:
@@ -45,11 +45,18 @@ class Audiences:
 
     def replaceable(self, db: Database, target: gateway_pb2.Target, scope: Scope) -> Row | None:
         """The document that a write to `target` would replace."""
-        old = self.find(db, target.collection, target.document, scope)
-        if old is None and rows.find_document(db, target.collection, target.document):
+        old = rows.find_document(db, target.collection, target.document)
+        if old and not _readable(old, scope):
             raise rules.hidden_id(target.document)
         rows.check_version(old, target.document, rules.wanted_version(target))
         return old
+
+
+def _readable(document: Row, scope: Scope) -> bool:
+    if scope.groups is None:
+        return True
+    readers = json.loads(document["readers"])
+    return not scope.groups.isdisjoint(readers) if readers else scope.public
 
 
 def audience_of(db: Database, readers: gateway_pb2.Readers) -> int:

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import zlib
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
@@ -10,8 +11,8 @@ from pathlib import Path
 
 import apsw
 
-from pagelens_gateway.index.local import catalog
-from pagelens_gateway.index.local.catalog import PAGE_BITS, Database
+from pagelens_gateway.index.local import catalog, erasing
+from pagelens_gateway.index.local.catalog import PAGE_BITS, Catalog, Database
 from pagelens_gateway.index.local.files import Files
 from pagelens_gateway.index.store import MOST_DAMAGE
 from pagelens_proto.errors import StorageError
@@ -76,6 +77,8 @@ def backup(files: Files) -> Generator[BackupResponse]:
             # Within the open transaction, so the copy is of the view whose files are held.
             with closing(apsw.Connection(str(copy))) as target, target.backup("main", db, "main") as copying:
                 copying.step()
+            with closing(Catalog(copy)) as copied:  # what was deleted before the backup must not be in it
+                deque(erasing.erase(copied), 0)
             sizes = {files.segments.path(one): length for one, length in db.run("SELECT id, length FROM segments")}
             for (name,) in db.run("SELECT DISTINCT copy FROM documents WHERE copy IS NOT NULL"):
                 sizes[files.originals / name] = (files.originals / name).stat().st_size

@@ -1,8 +1,7 @@
 """The SQLite database whose commits are the store's only commit point."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,19 @@ import apsw
 import numpy as np
 
 from pagelens_gateway.index.encoding import Integers
+from pagelens_gateway.index.local.locks import FairLock
 from pagelens_proto.errors import SetupError, StorageError
 
 FORMAT = 1
 FILE = "catalog.sqlite"
 # A page's id is its document's, shifted by this, plus its number. So ids sort by document and then by page.
 PAGE_BITS = 20
+_BUSY_MS = 30_000
+# Each holds two files open, and up to 2 MB of cache.
+_IDLE_READERS = 16
+# SQLite starts its log again only at a moment with no reader, which steady searches may never leave.
+_LOG_BYTES = 64 * 2**20
+_INSERTED_ROWS = 64
 
 Row = dict[str, Any]
 _DISK_ERRORS = (
@@ -25,6 +31,9 @@ _DISK_ERRORS = (
     apsw.NotADBError,
     apsw.CantOpenError,
     apsw.ReadOnlyError,
+    apsw.PermissionsError,
+    apsw.ProtocolError,
+    apsw.BusyError,  # another program has the catalog locked
 )
 
 
@@ -64,6 +73,13 @@ class Database(apsw.Connection):
     def row(self, sql: str, *values: Any) -> Row | None:
         return next(iter(self.rows(sql, *values)), None)
 
+    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Many to a statement, since each statement gives up the GIL and must then wait for it."""
+        for first in range(0, len(rows), _INSERTED_ROWS):
+            some = rows[first : first + _INSERTED_ROWS]
+            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+            self.run(f"INSERT INTO {table} VALUES {marks}", *(value for row in some for value in row))
+
     def end(self) -> None:
         if self.in_transaction:
             self.execute("ROLLBACK")
@@ -74,17 +90,16 @@ class Catalog:
         self._path = path
         self._idle: list[Database] = []
         # Held across a commit and whatever must follow it before the next one.
-        self.write_lock = threading.RLock()
+        self.write_lock = FairLock()
+        self.log_has_deleted_text = True  # or may have, after a crash
         self._writer = self._connect()
         if (found := self._writer.value("PRAGMA user_version")) > FORMAT:
+            self.close()
             raise SetupError(f"{path.parent} has format {found}, and this version reads {FORMAT}; upgrade pagelens")
-        for setting in (
-            "journal_mode = WAL",
-            "synchronous = FULL",
-            "fullfsync = ON",
-            "foreign_keys = ON",
-            "secure_delete = ON",
-        ):
+        if self._writer.value("PRAGMA journal_mode = WAL") != "wal":  # SQLite's way to refuse
+            self.close()
+            raise SetupError(f"SQLite cannot keep its log in {path.parent}; put the data folder on a local disk")
+        for setting in ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON"):
             self._writer.run(f"PRAGMA {setting}")
         if found == 0:
             with self.writing() as db:
@@ -92,7 +107,7 @@ class Catalog:
 
     def _connect(self) -> Database:
         connection = Database(str(self._path))
-        connection.set_busy_timeout(30_000)
+        connection.set_busy_timeout(_BUSY_MS)
         return connection
 
     @contextmanager
@@ -108,7 +123,10 @@ class Catalog:
                 yield db
             finally:
                 db.end()
-                db.close() if fresh else self._idle.append(db)
+                if fresh or len(self._idle) >= _IDLE_READERS:
+                    db.close()
+                else:
+                    self._idle.append(db)
 
     @contextmanager
     def writing(self) -> Iterator[Database]:
@@ -121,16 +139,19 @@ class Catalog:
             finally:
                 self._writer.end()
 
-    def empty_log(self) -> bool:
-        """Deleted text stays in the write-ahead log until this succeeds, which a long reader can put off."""
-        with self.write_lock, storage_errors(), suppress(apsw.BusyError):
-            self._writer.set_busy_timeout(50)
-            try:
-                self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-                return True
-            finally:
-                self._writer.set_busy_timeout(30_000)
-        return False
+    def tidy_log(self) -> bool:
+        """Empty the write-ahead log if it has deleted text or has grown long. False if a long reader puts that off."""
+        with self.write_lock, storage_errors():
+            if self.log_has_deleted_text or Path(self._writer.filename_wal).stat().st_size > _LOG_BYTES:
+                self._writer.set_busy_timeout(50)
+                try:
+                    self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                except apsw.BusyError:
+                    return False
+                finally:
+                    self._writer.set_busy_timeout(_BUSY_MS)
+                self.log_has_deleted_text = False
+        return True
 
     def close(self) -> None:
         with self.write_lock:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from pagelens_gateway.index import drafts
-from pagelens_gateway.index.local import staging
+from pagelens_gateway.index.local import erasing, staging
 from pagelens_gateway.index.local.catalog import PAGE_BITS
 from pagelens_gateway.index.local.files import Files
 
@@ -25,14 +25,18 @@ def expire_drafts(files: Files) -> None:
         kept: dict[tuple[int, str], int] = {}
         for draft, collection, name, useful in found:
             if draft not in files.open_drafts and not (useful and kept.setdefault((collection, name), draft) == draft):
-                staging.remove_documents(db, "id = ?", draft)
-                files.deleted_text = True
+                erasing.discard(db, "id = ?", draft)
+
+
+def remove_unused_collections(files: Files) -> None:
+    """Those that only drafts have used, once the drafts have gone."""
+    with files.catalog.writing() as db:
         unused = db.run(
             "SELECT id FROM collections c WHERE epoch = 0"
             " AND NOT EXISTS (SELECT 1 FROM documents WHERE collection = c.id)"
         )
         for (collection,) in unused:
-            staging.remove_collection(db, collection)
+            erasing.remove_collection(files.catalog, db, collection)
     if unused:
         files.sweep()
 
@@ -48,7 +52,8 @@ def compact(files: Files) -> Iterator[None]:
 def _move_some(files: Files, segment: int) -> bool:
     """Move pages out of a segment, and delete it once it is empty. False when nothing is left to do."""
     with files.catalog.write_lock:
-        with files.catalog.writing() as db:
+        with files.writing() as transaction:
+            db = transaction.db
             found = db.row("SELECT * FROM segments WHERE id = ?", segment)
             # One that has lost pages must go on failing searches, until those pages are replaced.
             if found is None or (found["live"] and not files.segments.whole(segment, found["length"])):
@@ -61,7 +66,7 @@ def _move_some(files: Files, segment: int) -> bool:
                     ids.append(page)
                     pages.append(files.segments.read(segment, offset, length))  # a flipped bit keeps its checksum
                     size += length
-            appended = staging.append(files, db, found["collection"], pages)
+            appended = staging.append(files, transaction, found["collection"], pages)
             places = [(*place, page) for place, page in zip(appended, ids, strict=True)]
             db.executemany("UPDATE pages SET segment = ?, offset = ? WHERE id = ?", places)
             db.run("UPDATE segments SET live = live - ? WHERE id = ?", size, segment)

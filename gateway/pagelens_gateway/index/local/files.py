@@ -8,9 +8,11 @@ from pathlib import Path
 from pagelens_gateway.index.local import catalog, rows
 from pagelens_gateway.index.local.audiences import Audiences
 from pagelens_gateway.index.local.catalog import Catalog, Database, Row, storage_errors
+from pagelens_gateway.index.local.commits import Commits
 from pagelens_gateway.index.local.segments import Segments
 from pagelens_gateway.index.local.shortlist_files import Shortlist
 from pagelens_gateway.index.local.table import PageTable, Snapshot
+from pagelens_gateway.index.local.transaction import Transaction
 from pagelens_proto import disk
 from pagelens_proto.errors import SetupError
 
@@ -33,10 +35,11 @@ class Files:
             disk.sync(folder)
             disk.sync(folder.resolve().parent)
         self.segments, self.audiences = Segments(self._segments, segment_bytes), Audiences()
+        self.commits = Commits(self.catalog.write_lock, self.writing)
         self.tables: dict[int, PageTable] = {}  # of the collections that have been searched or trained
-        self.deleted_text = True  # and it may still be in the catalog's log
         self.open_drafts: set[int] = set()  # the rest are abandoned
         self._holds = 0
+        self._unswept: set[Path] = set()
 
     def table(self, collection: int) -> PageTable | None:
         with self.catalog.write_lock, self.catalog.reading() as db:
@@ -56,6 +59,20 @@ class Files:
             table = self.table(collection["id"])
             assert table
             return collection, table.snapshot()
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """A transaction, whose changes then reach the tables that searches read, before any other can begin."""
+        with self.catalog.write_lock:
+            with self.catalog.writing() as db:
+                yield (transaction := Transaction(db))
+                transaction.prepare()
+            if followed := [change for change in transaction.changes if change.collection in self.tables]:
+                with self.following() as db:
+                    for change in followed:
+                        self.tables[change.collection].advance(db, change)
+            if copies := {change.removed["copy"] for change in transaction.changes if change.removed} - {None}:
+                self.sweep(self.originals / copy for copy in copies)
 
     @contextmanager
     def following(self) -> Iterator[Database]:
@@ -80,17 +97,18 @@ class Files:
             finally:
                 with self.catalog.write_lock:
                     self._holds -= 1
-                    self.sweep()
+                    self.sweep(())
 
     def sweep(self, paths: Iterable[Path] | None = None) -> None:
-        """Of these files, or of all, remove those that the catalog does not name."""
+        """Of these files, or of all, remove those that the catalog does not name. A hold puts that off."""
         named = {
             self._segments: "SELECT 1 FROM segments WHERE id = ?",
             self.originals: "SELECT 1 FROM documents WHERE copy = ?",
             self.shortlists: "SELECT 1 FROM collections WHERE id = ?",
         }
         with self.catalog.write_lock, self.catalog.reading() as db:
-            if not self._holds:
-                for path in (path for part in named for path in part.iterdir()) if paths is None else paths:
-                    if path.is_file() and not db.value(named[path.parent], path.name.partition(".")[0]):
-                        path.unlink()
+            self._unswept.update((path for part in named for path in part.iterdir()) if paths is None else paths)
+            while self._unswept and not self._holds:
+                path = self._unswept.pop()
+                if path.is_file() and not db.value(named[path.parent], path.name.partition(".")[0]):
+                    path.unlink()

@@ -25,8 +25,8 @@ INSERT INTO audiences VALUES (0, '[]');
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     collection INTEGER NOT NULL REFERENCES collections ON DELETE CASCADE,
-    name TEXT,                             -- NULL in a draft
-    draft_of TEXT,                         -- NULL once committed
+    name TEXT,                             -- NULL in a draft, and once discarded: see erasing.py
+    draft_of TEXT,                         -- NULL once committed or discarded
     staged REAL,                           -- when the draft last grew, in seconds since 1970
     version INTEGER NOT NULL DEFAULT 0,    -- the epoch of its last change
     pages INTEGER NOT NULL DEFAULT 0,

@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pagelens_proto import disk
 from pagelens_proto.errors import StorageError
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -45,15 +44,12 @@ class Segments:
     def path(self, segment: int) -> Path:
         return self._folder / f"{segment:08d}.vectors"
 
-    def write(self, segment: int, offset: int, pages: Iterable[bytes]) -> None:
-        """Durable on return."""
-        with os.fdopen(os.open(self.path(segment), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    def write(self, segment: int, offset: int, pages: Iterable[bytes]) -> set[Path]:
+        """Returns what must be synced for it to be durable."""
+        with os.fdopen(os.open(path := self.path(segment), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(offset)
             file.write(b"".join(pages))
-            file.flush()
-            disk.sync_descriptor(file.fileno())
-        if offset == 0:
-            disk.sync(self._folder)
+        return {path} if offset else {path, self._folder}
 
     def read(self, segment: int, offset: int, length: int) -> bytes:
         """Fewer bytes, if the file has lost them."""
@@ -67,4 +63,6 @@ class Segments:
         return Mapping(self.path(segment), max(committed, self.capacity))
 
     def whole(self, segment: int, committed: int) -> bool:
-        return self.path(segment).exists() and self.path(segment).stat().st_size >= committed
+        with suppress(FileNotFoundError):
+            return self.path(segment).stat().st_size >= committed
+        return False

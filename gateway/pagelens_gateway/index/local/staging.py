@@ -7,39 +7,46 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from pagelens_gateway.index import rules
-from pagelens_gateway.index.local import keywords, rows
+from pagelens_gateway.index.local import erasing, keywords, rows
 from pagelens_gateway.index.local.catalog import Database, page_ids
 from pagelens_gateway.index.local.files import Files
+from pagelens_gateway.index.local.transaction import Transaction
 from pagelens_gateway.index.pages import Stored
 from pagelens_gateway.index.store import Binding
 from pagelens_proto.v1 import gateway_pb2
 
 
 def stage(
-    files: Files, db: Database, target: gateway_pb2.Target, binding: Binding, draft: int | None, pages: Sequence[Stored]
+    files: Files,
+    transaction: Transaction,
+    target: gateway_pb2.Target,
+    binding: Binding,
+    draft: int | None,
+    pages: Sequence[Stored],
 ) -> tuple[int, int]:
     """Add pages to a draft, or to a new one. Returns the collection's id and the draft's."""
-    collection = _collection(db, target.collection, binding)
+    db = transaction.db
+    collection = _collection(files, db, target.collection, binding)
     if draft is None:
-        draft = db.value(
-            "INSERT INTO documents (collection, draft_of) VALUES (?, ?) RETURNING id", collection, target.document
-        )
-    sql = "UPDATE documents SET staged = ? WHERE id = ? AND collection = ? RETURNING 1"
-    if not db.value(sql, time.time(), draft, collection):
+        sql = "INSERT INTO documents (staged, collection, draft_of) VALUES (?, ?, ?) RETURNING id"
+    else:
+        sql = "UPDATE documents SET staged = ? WHERE collection = ? AND draft_of = ? AND id = ? RETURNING id"
+    if not (draft := db.value(sql, time.time(), collection, target.document, *[draft] * bool(draft))):
         raise rules.deleted_meanwhile(target.document)
+    pages = sorted(pages, key=lambda staged: staged.page.number)  # rows that come in order fill SQLite's pages
     vectors = [staged.vectors for staged in pages if staged.vectors]
-    places = iter(append(files, db, collection, [one.data for one in vectors]))
+    places = iter(append(files, transaction, collection, [one.data for one in vectors]))
+    located, contents = [], []
     for staged in pages:
         page, one, page_id = staged.page, staged.vectors, page_ids(draft)[0] + staged.page.number
         place = (one.rows, *next(places), len(one.data), zlib.crc32(one.data)) if one else (0, *[None] * 4)
-        db.run("INSERT INTO pages VALUES (?, ?, ?, ?, ?, ?)", page_id, *place)
-        db.run(
-            "INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(page_id, page.digest or None, page.note, *((one.norm, one.code_norm) if one else (0, 0))),
-            *(staged.unknown, page.text, page.boxes, staged.grid, staged.origins),
-        )
+        located.append((page_id, *place))
+        about = (page.digest or None, page.note, *((one.norm, one.code_norm) if one else (0, 0)), staged.unknown)
+        contents.append((page_id, *about, page.text, page.boxes, staged.grid, staged.origins))
         if binding.fingerprint and staged.words.strip():
-            keywords.add(db, collection, page_id, staged.words)
+            transaction.words.append((collection, page_id, staged.words))
+    db.insert("pages", located)
+    db.insert("contents", contents)
     if vectors:
         db.run(
             "UPDATE collections SET norm = max(norm, ?), code_norm = max(code_norm, ?) WHERE id = ?",
@@ -48,8 +55,9 @@ def stage(
     return collection, draft
 
 
-def append(files: Files, db: Database, collection: int, pages: Sequence[bytes]) -> list[tuple[int, int]]:
-    """Write pages after the collection's last, durably. Returns each one's segment and offset."""
+def append(files: Files, transaction: Transaction, collection: int, pages: Sequence[bytes]) -> list[tuple[int, int]]:
+    """Write pages after the collection's last. Returns each one's segment and offset."""
+    db = transaction.db
     ((segment, length),) = db.run(
         "SELECT id, length FROM segments WHERE collection = ? AND NOT sealed", collection
     ) or [(0, 0)]
@@ -65,25 +73,14 @@ def append(files: Files, db: Database, collection: int, pages: Sequence[bytes]) 
         length += len(page)
     for segment, run in runs.items():
         sql = "UPDATE segments SET length = length + ?1, live = live + ?1 WHERE id = ?2 RETURNING length - ?1"
-        files.segments.write(segment, db.value(sql, sum(map(len, run)), segment), run)
+        transaction.unsynced |= files.segments.write(segment, db.value(sql, sum(map(len, run)), segment), run)
     return places
 
 
-def remove_documents(db: Database, condition: str, *values: object) -> None:
-    for document, collection in db.run(f"SELECT id, collection FROM documents WHERE {condition}", *values):
-        keywords.remove(db, collection, document)
-        db.run("DELETE FROM documents WHERE id = ?", document)
-
-
-def remove_collection(db: Database, collection: int) -> None:
-    keywords.drop(db, collection)
-    db.run("DELETE FROM collections WHERE id = ?", collection)
-
-
-def _collection(db: Database, name: str, binding: Binding) -> int:
+def _collection(files: Files, db: Database, name: str, binding: Binding) -> int:
     found = rows.find_collection(db, name, unlisted=True)
     if found and not found["epoch"] and not rows.to_binding(found).takes(binding):
-        remove_collection(db, found["id"])  # only drafts have used it, so it is not bound yet
+        erasing.remove_collection(files.catalog, db, found["id"])  # only drafts have used it, so it is not bound yet
     elif found:
         rows.to_binding(found).require(binding, name)
         return int(found["id"])

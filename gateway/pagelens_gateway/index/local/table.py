@@ -13,8 +13,11 @@ from pagelens_gateway.index.encoding import Integers, Pages
 from pagelens_gateway.index.local.catalog import PAGE_BITS, Database, Row, page_ids
 from pagelens_gateway.index.local.segments import Mapping, Segments
 from pagelens_gateway.index.local.shortlist_files import Shortlist
+from pagelens_gateway.index.local.transaction import Change
 
 _ID, _ROWS, _AUDIENCE, _ADDRESS, _RECORD = range(5)
+# With no search to fold them in, this many changes are noted at most.
+_MOST_NOTED = 1000
 _PAGES = f"""
     SELECT p.id, p.rows, d.audience, p.offset, p.segment FROM documents d
     CROSS JOIN pages p ON p.id BETWEEN d.id << {PAGE_BITS} AND (d.id + 1 << {PAGE_BITS}) - 1 WHERE p.rows > 0 AND
@@ -39,15 +42,15 @@ class Snapshot:
         return Pages(self.addresses, self.rows, collection["norm"], collection["code_norm"], bool(collection["bits"]))
 
     def positions(self, documents: Integers) -> Integers:
-        return _positions(self.ids, documents)
+        firsts = np.sort(documents) << PAGE_BITS
+        starts, ends = np.searchsorted(self.ids, firsts), np.searchsorted(self.ids, firsts + (1 << PAGE_BITS))
+        counts = ends - starts
+        positions: Integers = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+        return positions
 
 
-def _positions(ids: Integers, documents: Integers) -> Integers:
-    firsts = np.sort(documents) << PAGE_BITS
-    starts, ends = np.searchsorted(ids, firsts), np.searchsorted(ids, firsts + (1 << PAGE_BITS))
-    counts = ends - starts
-    positions: Integers = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
-    return positions
+def _by_id(columns: Integers) -> Integers:
+    return columns.take(np.argsort(columns[_ID], kind="stable"), axis=1)
 
 
 class PageTable:
@@ -58,23 +61,25 @@ class PageTable:
         self._segments, self._epoch = segments, collection["epoch"]
         self._mappings: dict[int, Mapping] = {}
         self._lock = threading.Lock()
-        self._columns = self._read(db, "d.collection = ? AND d.name IS NOT NULL", collection["id"])
-        self._added: list[Integers] = []
+        self._columns = self._room = np.empty((5, 0), np.int64)  # the first is a view of the start of the second
+        self._added = [self._read(db, "d.collection = ? AND d.name IS NOT NULL", collection["id"])]
         self._removed: list[int] = []
         self._updates: list[tuple[int, Integers | slice, Integers | int]] = []  # a column, pages' ids, their values
         self._snapshot: Snapshot | None = None
         self.use(shortlist)
 
-    def advance(self, db: Database, epoch: int, added: int | None, removed: int | None, changed: Row | None) -> None:
-        columns = [self._read(db, "d.id = ?", added)] if added else []
+    def advance(self, db: Database, change: Change) -> None:
+        columns = [self._read(db, "d.id = ?", change.added)] if change.added else []
         with self._lock:
             self._added += columns
-            self._removed += [removed] if removed else []
-            if changed:
+            self._removed += [change.removed["id"]] if change.removed else []
+            if changed := change.changed:
                 ids = page_ids(changed["id"])[0] + np.arange(1, changed["pages"] + 1)
                 self._updates.append((_AUDIENCE, ids, changed["audience"]))
-            self._epoch, self._snapshot = epoch, None
+            self._epoch, self._snapshot = change.epoch, None
             self.new_rows += sum(int(some[_ROWS].sum()) for some in columns)
+            if len(self._added) + len(self._removed) + len(self._updates) > _MOST_NOTED:
+                self._fold()
 
     def move(self, db: Database, places: Sequence[tuple[int, int, int]], emptied: int | None) -> None:
         """Pages now stand at (segment, offset, page id). The bytes are the same, so the epoch is too."""
@@ -109,11 +114,24 @@ class PageTable:
             return self._snapshot
 
     def _fold(self) -> None:
-        columns = np.concatenate([self._columns, *self._added], axis=1)  # a copy: older snapshots keep theirs
-        if (columns[_ID, 1:] < columns[_ID, :-1]).any():  # as read, or a long draft was overtaken
-            columns = columns.take(np.argsort(columns[_ID], kind="stable"), axis=1)
-        if self._removed:
-            columns = np.delete(columns, _positions(columns[_ID], np.array(self._removed)), axis=1)
+        """Older snapshots keep their columns: new pages go past the end of those, and any other change on a copy."""
+        old, removed = self._columns, np.unique(np.array(self._removed, np.int64))
+        new = _by_id(np.concatenate([old[:, :0], *self._added], axis=1))
+        new = new[:, ~np.isin(new[_ID] >> PAGE_BITS, removed)] if self._removed else new
+        size = old.shape[1] + new.shape[1]
+        overtaken = new.size and old.size and new[_ID, 0] < old[_ID, -1]  # a long draft commits after later ones
+        if self._removed or self._updates or overtaken or size > self._room.shape[1]:
+            bounds = np.searchsorted(old[_ID], np.stack([removed, removed + 1], axis=1).ravel() << PAGE_BITS)
+            pieces = [*np.split(old, bounds, axis=1)[::2], new]
+            size = sum(piece.shape[1] for piece in pieces)
+            self._room = np.empty((5, size + size // 8), np.int64)
+            columns = np.concatenate(pieces, axis=1, out=self._room[:, :size])
+            if overtaken:
+                first = np.searchsorted(columns[_ID, : size - new.shape[1]], new[_ID, 0])
+                columns[:, first:] = _by_id(columns[:, first:])
+        else:
+            columns = self._room[:, :size]
+            columns[:, old.shape[1] :] = new
         for column, ids, values in self._updates if columns.size else ():
             if isinstance(ids, slice):
                 columns[column, ids] = values
@@ -121,7 +139,7 @@ class PageTable:
             at = np.searchsorted(columns[_ID], ids).clip(max=columns.shape[1] - 1)
             present = columns[_ID, at] == ids
             columns[column, at[present]] = np.broadcast_to(values, at.shape)[present]
-        self._columns, self._added, self._removed, self._updates = np.ascontiguousarray(columns), [], [], []
+        self._columns, self._added, self._removed, self._updates = columns, [], [], []
 
     def _read(self, db: Database, condition: str, value: int) -> Integers:
         names = "id || ',' || rows || ',' || audience || ',' || offset || ',' || segment"

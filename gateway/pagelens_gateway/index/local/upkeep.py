@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 
-from pagelens_gateway.index.local import compaction, training
+from pagelens_gateway import memory
+from pagelens_gateway.index.local import compaction, erasing, training
 from pagelens_gateway.index.local.catalog import storage_errors
 from pagelens_gateway.index.local.files import Files
 from pagelens_gateway.index.threads import Threads
@@ -15,6 +17,10 @@ log = logging.getLogger("pagelens.index")
 
 # Writes that come together share a run. With none, it still runs now and then, for drafts to expire.
 _GATHER_SECONDS, _LONGEST_REST = 0.2, 3600
+
+
+def _shortlist(files: Files, collection: int) -> object:
+    return (table := files.tables.get(collection)) and table.shortlist
 
 
 class Upkeep:
@@ -58,6 +64,7 @@ class Upkeep:
             failure: Exception | None = None
             try:
                 with storage_errors():
+                    self._erase()
                     self._threads.run_in_background(self._steps(bool(waiting), doubted))
             except Exception as error:
                 log.exception("background work failed; it runs again after the next write")
@@ -73,19 +80,29 @@ class Upkeep:
         if not self._swept:  # what a crash left
             files.sweep()
             self._swept = True
-        compaction.expire_drafts(files)
-        self._erase()
         yield from compaction.compact(files)
         with files.catalog.reading() as db:
             large = db.rows("SELECT * FROM collections WHERE vectors >= ?", training.LEAST_VECTORS)
         for collection in large:
             try:
+                trained = _shortlist(files, collection["id"])
                 yield from training.maintain(files, collection, thorough, collection["id"] in doubted)
+                if _shortlist(files, collection["id"]) is not trained:
+                    memory.give_back()
             except StorageError as error:  # its searches say so too, and the other collections must go on
                 log.warning("the shortlist of %s cannot be kept up: %s", collection["name"], error)
 
     def _erase(self) -> None:
-        with self._files.catalog.write_lock:
-            self._files.deleted_text = self._files.deleted_text and not self._files.catalog.empty_log()
-        if self._files.deleted_text:
+        """It must keep up with writes, so it leaves them half of the time, and does not rest for searches."""
+        files, closed = self._files, self._threads.closed
+        if closed.is_set():
+            return
+        compaction.expire_drafts(files)
+        began = time.monotonic()
+        for _ in erasing.erase(files.catalog):
+            if closed.wait((time.monotonic() - began) * files.commits.busy):
+                return
+            began = time.monotonic()
+        compaction.remove_unused_collections(files)
+        if not files.catalog.tidy_log():
             self._wanted.set()
