@@ -24,7 +24,11 @@ OWN = {"kubernetes.io/metadata.name": "pagelens"}
 
 
 def _pools(overlay):
-    return {name_of(one) for one in of_kind(overlay, "Deployment")}
+    return {name_of(one) for one in of_kind(overlay, "Deployment")} - {GATEWAY}
+
+
+def _shared(overlay):
+    return "PAGELENS_STORE" in variables_of(overlay, workloads(overlay)[GATEWAY])
 
 
 def _port(workload, flag):
@@ -55,7 +59,9 @@ def test_selectors_match_their_own_pods_and_no_others(overlay):
     servers = {GATEWAY, *_pools(overlay)}
     assert {one["metadata"].get("namespace") for one in built(overlay)} == {"pagelens"}
     assert {name_of(one) for one in of_kind(overlay, "Service")} == servers
-    assert {name_of(one) for one in of_kind(overlay, "PodDisruptionBudget")} == _pools(overlay)
+    assert {name_of(one) for one in of_kind(overlay, "PodDisruptionBudget")} == (
+        servers if _shared(overlay) else _pools(overlay)
+    )
     for one in of_kind(overlay, "Service"):
         assert selected(overlay, {"matchLabels": one["spec"]["selector"]}) == {name_of(one)}
     for one in of_kind(overlay, "Deployment", "StatefulSet", "PodDisruptionBudget"):
@@ -64,6 +70,14 @@ def test_selectors_match_their_own_pods_and_no_others(overlay):
         assert selected(overlay, one["spec"]["podSelector"]), name_of(one)
     for one in of_kind(overlay, "PodMonitor"):
         assert selected(overlay, one["spec"]["selector"]) == servers
+
+
+@each_overlay
+def test_the_gateways_volume_outlives_the_overlay_and_a_broken_pod_is_replaced(overlay):
+    assert not of_kind(overlay, "Namespace")
+    for one in of_kind(overlay, "StatefulSet"):
+        assert one["spec"]["podManagementPolicy"] == "Parallel"
+        assert "persistentVolumeClaimRetentionPolicy" not in one["spec"]
 
 
 @each_overlay
@@ -77,7 +91,7 @@ def test_the_gateway_dials_each_pool_by_a_headless_service(overlay):
 
 @each_overlay
 def test_each_autoscaler_follows_the_model_of_the_pool_that_it_scales(overlay):
-    scalers = of_kind(overlay, "ScaledObject", "HorizontalPodAutoscaler")
+    scalers = [one for one in of_kind(overlay, "ScaledObject", "HorizontalPodAutoscaler") if name_of(one) != GATEWAY]
     targets = [scaler["spec"]["scaleTargetRef"]["name"] for scaler in scalers]
     assert sorted(targets) == (sorted(_pools(overlay)) if overlay.startswith("gpu") else [])
     for scaler, target in zip(scalers, targets, strict=True):
@@ -97,8 +111,9 @@ def test_the_network_lets_through_what_is_needed_and_no_more(overlay):
     for port in (_port(gateway, "--listen"), _port(gateway, "--http")):
         assert _permitted(overlay, "Ingress", gateway, port, CLIENTS, {})
         assert not _permitted(overlay, "Ingress", gateway, port, {"team": "other"}, {})
-    assert not _permitted(overlay, "Egress", gateway, 443, None, {})
-    for pool in of_kind(overlay, "Deployment"):
+    for port, namespace in ((443, None), (6334, {"kubernetes.io/metadata.name": "qdrant"})):
+        assert _permitted(overlay, "Egress", gateway, port, namespace, {}) == _shared(overlay)
+    for pool in map(workloads(overlay).get, _pools(overlay)):
         port = _port(pool, "--listen")
         assert _permitted(overlay, "Egress", gateway, port, OWN, labels_of(pool))
         assert _permitted(overlay, "Ingress", pool, port, OWN, labels_of(gateway))
@@ -124,6 +139,15 @@ def test_containers_are_confined_and_have_time_to_drain(overlay):
         if workload["kind"] != "Job":
             assert pod["terminationGracePeriodSeconds"] > float(flags_of(workload)["--drain-seconds"])
             assert container["livenessProbe"]["grpc"]["service"] == "liveness"
+
+
+def test_replicas_have_no_volume_and_outlive_an_outage_of_their_store():
+    gateway = workloads("gpu-replicas")[GATEWAY]
+    (scaler,) = of_kind("gpu-replicas", "HorizontalPodAutoscaler")
+    assert scaler["spec"]["scaleTargetRef"] == {"apiVersion": "apps/v1", "kind": gateway["kind"], "name": GATEWAY}
+    assert (gateway["kind"], scaler["spec"]["minReplicas"], "replicas" in gateway["spec"]) == ("Deployment", 2, False)
+    assert container_of(gateway)["volumeMounts"] == [{"name": "tmp", "mountPath": "/tmp"}]
+    assert container_of(gateway)["startupProbe"]["grpc"] == container_of(gateway)["livenessProbe"]["grpc"]
 
 
 @pytest.mark.parametrize("pool", [EMBEDDER, f"{EMBEDDER}-next"])

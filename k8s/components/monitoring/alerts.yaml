@@ -24,7 +24,7 @@ spec:
         - alert: PagelensCallsFailing
           expr: |
             sum by (namespace, method) (
-              rate(pagelens_calls_total{method=~"Gateway.*", outcome=~"UNSPECIFIED|NO_EMBEDDER|SETUP"}[5m])
+              rate(pagelens_calls_total{method=~"Gateway.*", outcome=~"UNSPECIFIED|NO_EMBEDDER|NO_STORE|SETUP"}[5m])
             ) / sum by (namespace, method) (rate(pagelens_calls_total[5m])) > 0.05
           for: 5m
           labels: {severity: critical}
