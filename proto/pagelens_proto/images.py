@@ -48,7 +48,7 @@ def upright_frame(image: Image.Image, frame: int = 0) -> Image.Image:
         image.seek(frame)
         check_limit(image.width * image.height, limits.IMAGE_PIXELS, "pixels", "scale it down")
         ImageOps.exif_transpose(image, in_place=True)
-        across, down = image.info.get("dpi", (0, 0)) if image.format == "TIFF" else (0, 0)
+        across, down = map(float, image.info.get("dpi", (0, 0))) if image.format == "TIFF" else (0, 0)
         if image.mode.startswith(("I", "F")):
             image = _eight_bits(image)
         if image.has_transparency_data:

@@ -33,6 +33,10 @@ _SETTINGS = {
         "ExportBookmarks": "false",
     },
 }
+# Otherwise it opens a damaged .doc or .xls as plain text, and prints its bytes.
+_NO_PLAIN_TEXT = (
+    '<item oor:path="/org.openoffice.TypeDetection.Types/Types"><node oor:name="generic_Text" oor:op="remove"/></item>'
+)
 
 
 def converted(path: Path, suffix: str, folder: Path, *, spreadsheet: bool) -> Path:
@@ -89,6 +93,7 @@ def _profile() -> Path:
             for group, values in _SETTINGS.items()
             for name, value in values.items()
         )
+        items += _NO_PLAIN_TEXT
         settings = f'<oor:items xmlns:oor="http://openoffice.org/2001/registry">{items}</oor:items>'
         (profile / "user" / "registrymodifications.xcu").write_text(settings)
     return profile

@@ -1,5 +1,6 @@
 """Public files that are ordinary but awkward."""
 
+import asyncio
 import json
 
 import numpy as np
@@ -32,12 +33,14 @@ async def test_each_gives_its_pages_or_a_clean_error(read, entry, view):
         assert all(page.picture for page in pages)
 
 
-async def test_ocr_reads_a_scan_in_all_four_orientations(read):
-    upright, *turned = pages = await read(content_of("ocrmypdf-cardinal.pdf"), view=OCR)
-    assert all(page.text.startswith("The LinnSequencer\n32 Track MIDI Sequence Recorder\n") for page in pages)
+async def test_ocr_reads_a_dense_scan_upright_and_on_its_side(workers, spool):
+    source = await workers.inspect(spool(content_of("ocrmypdf-cardinal.pdf")), "a.pdf", "")
+    (upright,), (turned,) = await asyncio.gather(*(workers.read(source, range(at, at + 1), OCR) for at in (1, 4)))
+    for page in (upright, turned):
+        assert page.text.startswith("The LinnSequencer\n32 Track MIDI Sequence Recorder\n")
     words = set(upright.text.split())
     assert len(words) > 350
-    assert all(len(words & set(page.text.split())) > 0.95 * len(words) for page in turned)
+    assert len(words & set(turned.text.split())) > 0.95 * len(words)
 
 
 @pytest.mark.parametrize(

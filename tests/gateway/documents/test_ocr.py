@@ -1,8 +1,9 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from reportlab.lib.utils import ImageReader
 
 from pagelens_gateway.documents import ocr
@@ -36,7 +37,7 @@ def scan(canvas):
 async def test_a_scan_is_read_whichever_way_up(read, angle):
     image = SCAN.rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor="white")
     (page,) = await read(encoded(image), "scan.png", OCR)
-    assert page.text.split() == SENTENCE.split()
+    assert (page.text.split(), page.note) == (SENTENCE.split(), "")
     assert np.abs(boxes_of(page)["lightship"] - red_box(image)).max() < 0.015
 
 
@@ -91,6 +92,27 @@ async def test_columns_are_read_one_after_the_other(read):
 async def test_a_word_alone_on_a_page_is_found(read):
     (page,) = await read(encoded(scanned(pdf("Appendix")).convert("1")), "scan.png", OCR)
     assert page.text == "Appendix"
+
+
+@pytest.mark.parametrize(
+    ("font", "line", "readable"),
+    [
+        ("DejaVuSans.ttf", "Совет директоров рассмотрел годовой отчет", False),
+        ("DejaVuSans.ttf", "نظر مجلس الإدارة في التقرير السنوي", False),
+        ("DejaVuSans.ttf", "Το συμβούλιο εξέτασε την ετήσια έκθεση", False),  # noqa: RUF001
+        ("NotoSansCJK-Regular.ttc", "이사회는 연례 보고서를 검토했습니다", False),
+        ("NotoSansCJK-Regular.ttc", "取締役会は年次報告書を検討した", True),
+        ("DejaVuSans.ttf", "Zarząd rozpatrzył sprawozdanie roczne", True),
+    ],
+    ids=["Russian", "Arabic", "Greek", "Korean", "Japanese", "Polish"],
+)
+async def test_a_script_that_it_cannot_read_is_reported(read, font, line, readable):
+    if not (path := next(Path("/usr/share/fonts").rglob(font), None)):
+        pytest.skip(f"{font} is not installed")
+    image = Image.new("RGB", (900, 250), "white")
+    ImageDraw.Draw(image).multiline_text((40, 40), f"{line}\n" * 3, "black", ImageFont.truetype(path, 26), spacing=20)
+    (page,) = await read(encoded(image), "scan.png", OCR)
+    assert (line in page.text, "could not read" in page.note) == (readable, not readable)
 
 
 def test_too_much_text_is_reported(monkeypatch):

@@ -182,6 +182,12 @@ async def test_encrypted_and_damaged_files_are_told_apart(read):
     assert "without its password" in str(locked)
 
 
+@needs_libreoffice
+async def test_a_damaged_file_in_an_old_format_is_not_read_as_plain_text(read):
+    with pytest.raises(InvalidInput, match="damaged"):
+        await read(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1 the rest was lost", "a.xls")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere LibreOffice is found without PATH")
 async def test_without_libreoffice_the_message_names_it(read, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -12,7 +12,6 @@ from pagelens_gateway.documents.words import Words, join
 
 # A letter page at 103 DPI is enough to find lines. They are read from twice that.
 _SEARCHED_PIXELS, _ZOOM = 1_000_000, 2
-_TOO_MUCH = "it holds more text than OCR reads on one page, and the rest was left out; split the page"
 
 
 def read(
@@ -31,11 +30,11 @@ def read(
 
     from pagelens_gateway.documents.ocr import lines
 
-    found, whole = lines.read(page, lambda: draw(_ZOOM * width, _ZOOM * height), inked, covered)
+    found, note = lines.read(page, lambda: draw(_ZOOM * width, _ZOOM * height), inked, covered)
     # A text layer that another OCR program left may lie beside the ink and not on it.
     layer = _squeezed(known.text)
     new = [line for line in found if len(text := _squeezed(line.text)) < 12 or text not in layer]
-    return join(new), "" if whole else _TOO_MUCH
+    return join(new), note
 
 
 def _squeezed(text: str) -> str:

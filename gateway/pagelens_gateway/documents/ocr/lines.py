@@ -15,32 +15,44 @@ from pagelens_gateway.documents.ocr.order import reading_order
 from pagelens_gateway.documents.words import Points, Words, code_points, locate
 
 _SMALL_PRINT = 11  # pixels of line height, under which lines run together or are missed
-_DOUBTFUL, _SURE = 0.7, 0.95
+_DOUBTFUL, _LEGIBLE, _SURE = 0.7, 0.9, 0.95
+_WIDEST_CHARACTER, _WIDEST_ICON = 2 * LINE_HEIGHT, 4 * LINE_HEIGHT
+_MISREAD_COLUMNS = 20 * LINE_HEIGHT  # about a line of print; less is a logo or a stamp
 _SAMPLED_LINES, _SAMPLED_COLUMNS = 3, 320
 # About 60,000 characters. A bound in work and not in time, so that a page always gives the same text.
 PAGE_COLUMNS = 1_000_000
 _LINE_COLUMNS = 8000
+_TOO_MUCH = "it holds more text than OCR reads on one page, and the rest was left out; split the page"
+_MISREAD = (
+    "OCR could not read much of it, and reads only clear print in Latin, Chinese or Japanese script; "
+    "use a visual model, or a copy with a text layer"
+)
 
 
-def read(
-    page: Pixels, enlarged: Callable[[], Pixels], regions: list[Region], covered: Mask
-) -> tuple[list[Words], bool]:
-    """The lines that are not `covered`, and whether that is all of them."""
+def read(page: Pixels, enlarged: Callable[[], Pixels], regions: list[Region], covered: Mask) -> tuple[list[Words], str]:
+    """The lines that are not `covered`, and a note for the user if that is not all of them."""
     enlarged = cache(enlarged)
     found = [line for region in regions for line in _find(page, enlarged, region) if not _is_covered(line, covered)]
     if not found:
-        return [], True
+        return [], ""
     sharp = enlarged()
     lines = _upright(np.array(found) * len(sharp) / len(page), sharp)
     words: list[Words] = []
-    columns = 0
+    columns = misread = 0
     for line in lines[reading_order(lines)]:
         strip = _cut(sharp, line)
         if (columns := columns + strip.shape[1]) > PAGE_COLUMNS:
-            return words, False
+            return words, _TOO_MUCH
         if (reading := read_line(strip)).confidence >= _DOUBTFUL:
             words.append(_placed(reading, line / sharp.shape[1::-1]))
-    return words, True
+        misread += strip.shape[1] * _is_misread(reading, strip)
+    return words, _MISREAD if misread > max(columns / 2, _MISREAD_COLUMNS) else ""
+
+
+def _is_misread(reading: Reading, strip: Pixels) -> bool:
+    """Letters that are not in its alphabet come out as others that it doubts, or as spaces that it is sure of."""
+    columns, characters = strip.shape[1], len("".join(reading.text.split()))
+    return columns >= _WIDEST_ICON and (reading.confidence < _LEGIBLE or characters < columns // _WIDEST_CHARACTER)
 
 
 def _find(page: Pixels, enlarged: Callable[[], Pixels], region: Region) -> Points:
