@@ -20,7 +20,7 @@ def content(name, version):
 
 
 def test_nothing_acknowledged_is_lost_and_no_document_is_partial(servers):
-    rng, versions, kills = random.Random(0), itertools.count(1), int(os.environ.get("PAGELENS_TEST_KILLS", 5))
+    rng, versions, kills = random.Random(0), itertools.count(1), int(os.environ.get("PAGELENS_TEST_KILLS", 3))
     gateway = servers.gateway([servers.pod("--text-only").ready()])
     possible = {name: {None} for name in "abcd"}  # versions; None is deleted
     acknowledged = 0

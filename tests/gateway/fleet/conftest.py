@@ -2,11 +2,17 @@ import asyncio
 
 import pytest
 
+from pagelens_gateway.fleet import health
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.health import Policy
 from pagelens_proto.channel import Credentials
 from tests.support.fleets import states, until
 from tests.support.pod import Pod, SimulatedModel
+
+
+@pytest.fixture
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(health, "_POLL_SECONDS", 0.05)
 
 
 @pytest.fixture
@@ -24,7 +30,7 @@ async def start_pods():
 
 
 @pytest.fixture
-async def start_fleet():
+async def start_fleet(quick_polls):
     started = []
 
     async def start(pods, healthy=None, **policy):
