@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
-from pagelens_gateway import home
+from pagelens_gateway import home, memory
 from pagelens_gateway.ask.settings import AskSettings
 from pagelens_gateway.fleet.fleet import Fleet
 from pagelens_gateway.fleet.health import Policy
@@ -177,4 +177,5 @@ def main(
 
 
 if __name__ == "__main__":
+    memory.share_one_heap()
     options.run_server(main, "gateway")
