@@ -137,7 +137,6 @@ class Codebook:
         step = max(longest * norm * (1 + _BELOW) / 255, 1e-30)
         weights = np.zeros(parts * estimates.TOKENS, np.float32)
         weights[: len(steps)] = steps / step
-        # Two rows to spare: a damaged record can point that far, and must not crash the gateway.
-        table = aligned((parts, CENTROIDS + 2, estimates.TOKENS), np.uint8)
+        table = aligned((parts, estimates.ROWS_IN_REACH, estimates.TOKENS), np.uint8)
         estimates.fill_table(codes, scales, packed, start, weights, 255 * _BELOW / (1 + _BELOW) + 0.5, table)
         return table, step

@@ -8,60 +8,60 @@ number of better pages to be expected among those not yet scanned. The search st
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pagelens_gateway.index import scoring
-from pagelens_gateway.index.codebook import Codebook
+from pagelens_gateway.index import readahead, scoring
+from pagelens_gateway.index.codebook import CENTROIDS, Codebook
 from pagelens_gateway.index.encoding import Integers, Pages
-from pagelens_gateway.index.kernels import estimates
+from pagelens_gateway.index.estimating import LEAST_PAGES, Coded, Estimates
+from pagelens_gateway.index.kernels.estimates import expect
 from pagelens_gateway.index.queries import Query
 from pagelens_gateway.index.threads import Threads
-from pagelens_proto.vectors import Floats
 
 FIRST_WAVE = 64
 # Past this depth a wave costs far more than the decision before it, so waves grow by a quarter.
 _DOUBLING = 1024
 # The share of the k hits that the fitted tail may expect to be missed. It overstates that about tenfold.
 MISSED = 0.03
-# A centroid of a page takes as long as this many byte multiply-adds; a page has about one for every three vectors.
-_LOOKUP_WORK = 128
 
 
 def best(
-    threads: Threads, pages: Pages, records: Integers, codebook: Codebook, query: Query, k: int, caution: int
+    threads: Threads, pages: Pages, numbers: Integers, coded: Coded, query: Query, k: int, caution: int
 ) -> scoring.Best:
-    """`records` is each page's, or 0 or less where it has none; those are all scanned. `caution` is the audit's."""
-    table, step = codebook.table(query)
-    unknown = 255 * table.shape[0] * table.shape[2] + 1
-    guesses = np.empty(len(pages), np.int32)
-    work = len(pages) * int(pages.rows[:: 1 + len(pages) // 64].mean()) // 3 * _LOOKUP_WORK * len(table)
-    threads.share(estimates.estimate, (records, table, unknown), guesses, work)
-
-    counts = estimates.histogram(guesses, unknown + 1)
-    levels = np.flatnonzero(counts[:unknown])[::-1]  # the estimates that occur, highest first
-    above = counts[levels].cumsum()
-    depth, taken = max(FIRST_WAVE, 2 * k) * 4**caution, 0
-    scanned, rough, high, count = np.empty(0, np.int64), np.empty(0, np.float32), unknown + 1, 0
+    """`numbers` is as `Estimates` takes it: pages that have none are all scanned. `caution` is the audit's."""
+    order, allowed = Estimates(threads, pages, numbers, coded, query), MISSED * k / 4**caution
+    scanned, rough, gaps = np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0)
+    size = max(FIRST_WAVE, 2 * k) * 4**caution
     while True:
-        # Pages with equal estimates go together, so that ties break as they do in an exact search.
-        taken = min(len(levels), max(taken + 1, int(np.searchsorted(above, min(depth, len(pages)))) + 1))
-        low, count = (int(levels[taken - 1]), int(above[taken - 1])) if taken else (0, 0)
-        wave = estimates.between(guesses, low, high, count + int(counts[unknown]) - len(scanned))
-        scanned, rough = np.append(scanned, wave), np.append(rough, scoring.scan(threads, pages[wave], query))
-        if taken == len(levels):
+        wave, guesses = order.take(size)
+        readahead.ask_for(some := pages[wave], query.vectors.shape[1])
+        scores = scoring.scan(threads, some, query)
+        scanned, rough = np.append(scanned, wave), np.append(rough, scores)
+        if len(scanned) == len(pages):
             break
-        known = guesses[scanned]
-        gaps = (rough - known * step)[known != unknown]
-        shortfalls = np.partition(rough, -k)[-k] - levels[taken:] * step
-        if _expected_misses(gaps, shortfalls, counts[levels[taken:]]) <= MISSED * k / 4**caution:
+        gaps = np.append(gaps, (scores - guesses * order.step)[guesses != order.unknown])
+        tail = _fit_tail(gaps, float(np.partition(rough, -k)[-k]), order.step)
+        # Pages with only a bound have an allowance of their own, since a bound overstates a chance many times more.
+        while (misses := expect(order.counts, *tail)) <= allowed < expect(order.bounded, *tail):
+            order.refine()
+        if misses <= allowed:
             break
-        high, depth = low, 2 * count if count < _DOUBLING else count * 5 // 4
+        size = len(gaps) if len(gaps) < _DOUBLING else len(gaps) // 4
     return scoring.settle(threads, pages, query, k, scanned, rough)
 
 
-def _expected_misses(gaps: Floats, shortfalls: Floats, counts: Integers) -> float:
-    """Among `counts` pages that would need gaps of `shortfalls` to be hits."""
+def _fit_tail(gaps: NDArray[np.float64], kth: float, step: float) -> tuple[float, float, float]:
+    """A page's chance of beating `kth`, as `expect` takes it."""
     tail = int(2 * math.sqrt(len(gaps)))
     largest = np.partition(gaps, -tail - 1)[-tail - 1 :]
     scale = max(float(largest[1:].mean() - largest[0]), 1e-30)
-    chances = tail / len(gaps) * np.exp(np.minimum((largest[0] - shortfalls) / scale, 0))
-    return float(chances @ counts)
+    return tail / len(gaps), (kth - float(largest[0])) / step, scale / step
+
+
+def warm(threads: Threads, pages: Pages, query: Query) -> None:
+    """Load the kernels, or compile them, on made-up centroids and an empty span."""
+    codebook, starts = Codebook(query.vectors, query.vectors.repeat(CENTROIDS, axis=0)), np.zeros(CENTROIDS + 1, "u4")
+    coded, none = Coded(codebook, np.zeros(1, np.int64), np.array([starts.ctypes.data]), 1), np.zeros(LEAST_PAGES, "i8")
+    order = Estimates(threads, pages[none], none, coded, query)
+    expect(order.counts, 1.0, 1.0, 1.0)
+    readahead.will_need(none[:0], none[:0])

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pagelens_gateway.index import scoring
-from pagelens_gateway.index.codebook import train
+from pagelens_gateway.index import estimating, scoring
+from pagelens_gateway.index.codebook import CENTROIDS, train
 from pagelens_gateway.index.encoding import Pages, decode, encode
-from pagelens_gateway.index.kernels import estimates
+from pagelens_gateway.index.kernels import estimates, lists
 from pagelens_gateway.index.kernels.paths import PATH, PATHS
 from pagelens_gateway.index.queries import Query
 from pagelens_gateway.index.threads import Threads
@@ -102,8 +102,8 @@ def test_equal_scores_come_by_position():
 
 
 @pytest.mark.parametrize(("bits", "tokens"), [(False, 7), (True, 45)])
-def test_records_and_estimates_match_numpy(bits, tokens):
-    pages, values, _buffers = stored([unit_vectors(seed, 50 + seed, 20) for seed in range(60)], bits)
+def test_records_and_estimates_match_numpy(bits, tokens, monkeypatch):
+    pages, values, _buffers = stored([unit_vectors(seed, 50 + seed, 20) for seed in range(90)], bits)
     training = train(pages, 24)
     with pytest.raises(StopIteration) as finished:
         while True:
@@ -114,9 +114,22 @@ def test_records_and_estimates_match_numpy(bits, tokens):
 
     query = Query(unit_vectors(99, tokens, 20), max(pages.code_norm, codebook.code_norm))
     table, step = codebook.table(query)
-    guesses = np.empty(len(pages), np.int32)
-    estimates.estimate(records.ctypes.data + 2 * begins, table, -1, np.zeros(1, np.int64), 7, guesses)
-    true = np.array([maxsim(query.vectors[:, :20], page) for page in values])
     used = [records[begin + 1 : begin + 1 + 4 * records[begin]] // estimates.UNIT for begin in begins]
-    assert guesses.tolist() == [table[:, ids].max(axis=1).sum(dtype=int) for ids in used]
+    guesses = np.array([table[:, ids].max(axis=1).sum(dtype=int) for ids in used])
+    true = np.array([maxsim(query.vectors[:, :20], page) for page in values])
     assert np.std(guesses * step - true) < 0.5 * np.std(true)
+
+    # Two spans of 40 pages and 10 in none, of which some are left out and two have no record.
+    addresses = np.append(0, records.ctypes.data + 2 * begins)
+    spans = [np.hstack([part.view("u2") for part in lists.invert(addresses[n : n + 40], CENTROIDS)]) for n in (1, 41)]
+    coded = estimating.Coded(codebook, addresses, np.array([span.ctypes.data for span in spans]), 40)
+    numbers = np.append([0, -1], np.random.default_rng(0).permutation(90)[:80] + 1)
+    for least, hot in ((1000, 1), (1, 1), (1, 100), (1, CENTROIDS)):
+        monkeypatch.setattr(estimating, "LEAST_PAGES", least)
+        monkeypatch.setattr(estimating, "HOT", hot)
+        order = estimating.Estimates(THREADS, pages[numbers - 1], numbers, coded, query)
+        left = dict(enumerate(np.where(numbers > 0, guesses[numbers - 1], order.unknown)))
+        for count in (3, 1, 20, 100):
+            known = sorted(set(left.items()) - {(0, order.unknown), (1, order.unknown)}, key=lambda item: -item[1])
+            wanted = {position: left.pop(position) for position in list(left) if left[position] >= known[:count][-1][1]}
+            assert dict(zip(*order.take(count), strict=True)) == wanted

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.corpora import Synthetic, unit
-from pagelens_gateway.index import scoring
-from pagelens_gateway.index.local import audit, searching, training
+from pagelens_gateway.index import estimating, scoring
+from pagelens_gateway.index.local import audit, searching, shortlist_files, training
 from pagelens_gateway.index.local.audit import Record
 from pagelens_gateway.index.local.shortlist_files import Shortlist
 from pagelens_gateway.index.local.store import LocalStore
@@ -33,6 +33,8 @@ def small_collections_count():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "LEAST_VECTORS", 50_000)
         patch.setattr(searching, "LEAST_VECTORS", 50_000)
+        patch.setattr(shortlist_files, "SPAN", 200)
+        patch.setattr(estimating, "LEAST_PAGES", 500)
         patch.setattr(audit, "IDLE_WAIT_SECONDS", 3600)
         yield
 
@@ -83,6 +85,24 @@ def test_it_finds_the_exact_hits_with_their_true_scores_in_a_share_of_the_pages(
     for match in store.search(Search(ALL, 10, QUERIES[0])):
         stored = store.page("c", match.document, match.page, EVERYTHING).embedding.vectors
         assert match.score == pytest.approx(maxsim(QUERIES[0], stored), abs=1e-4)
+
+
+def test_lists_spare_most_estimates_and_follow_new_pages_across_a_restart(store, open_store, monkeypatch):
+    estimated, take, thread = [], estimating.Estimates.take, threading.current_thread()
+
+    def spy(order, count):
+        estimated.extend([order.counts.sum()] * (threading.current_thread() is thread and count == 64))
+        return take(order, count)
+
+    fill(store, map(CORPUS.page, range(1500, 1800)), "more")
+    store.optimize("c")
+    monkeypatch.setattr(estimating.Estimates, "take", spy)
+    for reopened in (False, True):
+        store = open_store(segment_bytes=2**28) if reopened else store
+        for number in (0, 199, 200, 1499, 1500, 1799):
+            name = f"doc-{number // 50}" if number < 1500 else f"more-{number // 50 - 30}"
+            assert find(store, CORPUS.page(number)[:32], 1) == [(name, number % 50 + 1)]
+    assert max(estimated) < 400
 
 
 @pytest.mark.parametrize("tokens", [1, 8, 100])

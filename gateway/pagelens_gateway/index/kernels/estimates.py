@@ -6,46 +6,67 @@ then costs one row and one vector maximum for each distinct centroid that it has
 A page's record is uint16: a count n, then 4n row offsets in units of 8 bytes, filled up by repeating the first.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from pagelens_gateway.index.kernels.llvm import I8, I16, I32, I64, address_of, at, call, claim, kernel, load, prefetch
+from pagelens_gateway.index.kernels.llvm import (
+    I8,
+    I16,
+    I32,
+    I64,
+    address_of,
+    at,
+    call,
+    claim,
+    kernel,
+    load,
+    prefetch,
+    splat,
+)
 from pagelens_gateway.index.kernels.paths import LANES
 from pagelens_gateway.index.kernels.tiles import SLAB, block_dots
 
 TOKENS = 32
 UNIT = TOKENS // 8
+ROW = ir.VectorType(I8, TOKENS)
+# An offset that is damaged can point this many rows ahead, and must not crash the gateway.
+ROWS_IN_REACH = 2**16 // UNIT + 2
 _BLOCK = 2 * LANES
+_PAGES_AHEAD = 4
+
+
+def larger(builder: Any, one: Any, other: Any) -> Any:
+    return call(builder, f"llvm.umax.v{TOKENS}i8", ROW, one, other)
+
+
+def total(builder: Any, row: Any) -> Any:
+    return call(builder, f"llvm.vector.reduce.add.v{TOKENS}i32", I32, builder.zext(row, ir.VectorType(I32, TOKENS)))
 
 
 @intrinsic
-def _estimate(_: Any, record: Any, table: Any) -> Any:
+def _estimate(_: Any, record: Any, table: Any, later: Any) -> Any:
+    """Meanwhile it starts reading as much of the record `later`."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        record, table = values
-        row = ir.VectorType(I8, TOKENS)
-        tops = [cgutils.alloca_once_value(builder, row(None)) for _ in range(4)]
-
-        def larger(one: Any, other: Any) -> Any:
-            return call(builder, f"llvm.umax.v{TOKENS}i8", row, one, other)
-
+        record, table, later = values
+        tops = [cgutils.alloca_once_value(builder, ROW(None)) for _ in range(4)]
         with cgutils.for_range(builder, builder.zext(load(builder, record, I16), I64)) as loop:
             four = at(builder, record, loop.index, 8)
-            prefetch(builder, builder.add(four, I64(2048)))
+            prefetch(builder, at(builder, later, loop.index, 8))
             for index, top in enumerate(tops, 1):
                 offset = builder.zext(load(builder, at(builder, four, index, 2), I16), I64)
-                builder.store(larger(builder.load(top), load(builder, at(builder, table, offset, 8), row)), top)
-        best = reduce(larger, map(builder.load, tops))
-        return call(
-            builder, f"llvm.vector.reduce.add.v{TOKENS}i32", I32, builder.zext(best, ir.VectorType(I32, TOKENS))
-        )
+                row = load(builder, at(builder, table, offset, 8), ROW)
+                builder.store(larger(builder, builder.load(top), row), top)
+        return total(builder, reduce(partial(larger, builder), map(builder.load, tops)))
 
-    return types.int32(types.int64, types.int64), generate
+    return types.int32(types.int64, types.int64, types.int64), generate
 
 
 @kernel
@@ -68,37 +89,72 @@ def fill_table(codes: Any, scales: Any, query: Any, start: Any, weights: Any, of
 
 
 @kernel
-def estimate(records: Any, table: Any, unknown: int, cursor: Any, run: int, estimates: Any) -> None:
-    """The sum of each token's best byte, or `unknown` for a page whose record's address is 0 or less."""
+def estimate(
+    positions: Any, numbers: Any, records: Any, table: Any, unknown: int, cursor: Any, run: int, estimates: Any
+) -> None:
+    """The sum of each token's best byte, from records[numbers[position]], or `unknown` where the number is below 1."""
+    addresses = np.zeros(run + _PAGES_AHEAD, np.int64)
     first = claim(cursor, run)
-    while first < len(records):
-        end = min(first + run, len(records))
-        estimates[first:end] = 0
+    while first < len(positions):
+        sums = estimates[first : first + run]
+        for page in range(len(sums)):
+            addresses[page] = records[max(numbers[positions[first + page]], 0)]
+            sums[page] = 0 if addresses[page] else unknown
         for part in range(len(table)):  # one at a time, so that it stays in the L2 cache
             rows = address_of(table) + part * table.strides[0]
-            for page in range(first, end):
-                estimates[page] = estimates[page] + _estimate(records[page], rows) if records[page] > 0 else unknown
+            for page in range(len(sums)):
+                if addresses[page]:
+                    sums[page] += _estimate(addresses[page], rows, addresses[page + _PAGES_AHEAD])
         first = claim(cursor, run)
+
+
+@intrinsic
+def _inside(_: Any, address: Any, low: Any, high: Any) -> Any:
+    """A bit for each of 64 int32s, lowest first: whether low <= it < high."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        some = load(builder, values[0], ir.VectorType(I32, 64))
+        low, high = (splat(builder, builder.trunc(value, I32), 64) for value in values[1:])
+        return builder.bitcast(builder.icmp_unsigned("<", builder.sub(some, low), builder.sub(high, low)), I64)
+
+    return types.int64(types.int64, types.int64, types.int64), generate
 
 
 @kernel
 def between(estimates: Any, low: int, high: int, count: int) -> Any:
-    """The `count` positions with low <= estimate < high."""
-    found, end = np.empty(count + 1, np.int64), 0
-    for first in range(0, len(estimates), 64):
-        some = estimates[first : first + 64]
-        inside = 0
-        for index in range(len(some)):
-            inside += (some[index] >= low) & (some[index] < high)
-        for index in range(len(some) if inside else 0):
-            found[end] = first + index
-            end += (some[index] >= low) & (some[index] < high)
+    """The positions with low <= estimate < high, of which there are `count` at most."""
+    found, end, whole = np.empty(count, np.int64), 0, len(estimates) & -64
+    for first in range(0, whole, 64):
+        inside = _inside(address_of(estimates) + 4 * first, low, high)
+        while inside:
+            found[end], end, inside = first + trailing_zeros(inside), end + 1, inside & (inside - 1)
+    for position in range(whole, len(estimates)):
+        if low <= estimates[position] < high:
+            found[end], end = position, end + 1
     return found[:end]
 
 
 @kernel
-def histogram(estimates: Any, length: int) -> Any:
-    counts = np.zeros(length, np.int64)
+def tally(estimates: Any, counts: Any) -> None:
     for value in estimates:
         counts[value] += 1
-    return counts
+
+
+@kernel
+def level(counts: Any, wanted: int) -> int:
+    """The highest that `wanted` pages reach, or else 0. The last level is of the unknown, which do not count."""
+    low = len(counts) - 1
+    while low and wanted > 0:
+        low -= 1
+        wanted -= counts[low]
+    return low
+
+
+@kernel
+def expect(counts: Any, chance: float, knee: float, scale: float) -> float:
+    """The hits among pages whose `chance` falls by a factor of e for every `scale` levels below `knee`."""
+    hits = 0.0
+    for low in range(len(counts)):
+        if counts[low]:
+            hits += counts[low] * np.exp(min(low - knee, 0) / scale)
+    return chance * hits

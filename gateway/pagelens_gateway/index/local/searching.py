@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pagelens_gateway.index import fusion, rules, scoring, shortlist
-from pagelens_gateway.index.codebook import CENTROIDS, Codebook
 from pagelens_gateway.index.encoding import Integers, Pages, encode
 from pagelens_gateway.index.local import rows, selections
 from pagelens_gateway.index.local.catalog import Database, Row
@@ -38,8 +37,8 @@ class Candidates:
 
     def best(self, threads: Threads, k: int) -> scoring.Best:
         if self.shortlisted and self.snapshot.shortlist:
-            codebook, caution = self.snapshot.shortlist.codebook, self.collection["caution"]
-            return shortlist.best(threads, self.pages, self.records, codebook, self.query, k, caution)
+            coded, caution = self.snapshot.shortlist.coded, self.collection["caution"]
+            return shortlist.best(threads, self.pages, self.records, coded, self.query, k, caution)
         return scoring.exact(threads, self.pages, self.query, k)
 
 
@@ -104,8 +103,7 @@ def warm(files: Files, threads: Threads, collections: bool) -> None:
     )
     scoring.exact(threads, pages, Query(vectors, page.code_norm), 1)
     if collections:
-        codebook = Codebook(vectors, vectors.repeat(CENTROIDS, axis=0))
-        shortlist.best(threads, pages, np.zeros(2, np.int64), codebook, Query(vectors, page.code_norm), 1, 0)
+        shortlist.warm(threads, pages, Query(vectors, page.code_norm))
         with files.catalog.reading() as db:
             names = db.run("SELECT name FROM collections WHERE epoch")
         for (name,) in names:

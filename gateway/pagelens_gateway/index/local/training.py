@@ -44,6 +44,7 @@ def maintain(files: Files, collection: Row, thorough: bool, doubted: bool) -> It
                     table.set_records(ids, records)
                 misfits += int((records == MISFIT).sum())
                 yield
+            yield from shortlist.invert()
             if misfits <= max(16, _DRIFT * len(pages)) or growth == 1:
                 return
     yield from _train(files, current, table, snapshot)
@@ -59,6 +60,7 @@ def _train(files: Files, collection: Row, table: PageTable, snapshot: Snapshot) 
         coded = codebook.code(pages[some])
         shortlist.append(snapshot.ids[some], *coded)
         fits.append(coded[2])
+        yield from shortlist.invert()  # while its records are still in memory
         yield
     shortlist.least_fit = _least_fit(np.concatenate(fits))
     with files.catalog.write_lock:
