@@ -15,6 +15,9 @@ from pagelens_embedder.colbert.text_model import TextModel
 from pagelens_proto.cores import usable_cores
 from pagelens_proto.vectors import Floats
 
+# Settings are chosen on seed 2. This one is only for reported figures.
+REPORTED_SEED = 41
+
 
 class Corpus(Protocol):
     name: str
@@ -65,7 +68,7 @@ class Synthetic:
 
     ROWS, WIDTH, CONCEPTS, VOCABULARY, TOPICS, DOCUMENT = 755, 128, 130, 20_000, 100, 20
 
-    def __init__(self, count: int, seed: int = 2, diffuse: bool = False) -> None:
+    def __init__(self, count: int, seed: int = REPORTED_SEED, diffuse: bool = False) -> None:
         self.count, self._seed, self._diffuse = count, seed, diffuse
         self.name = f"{count:,} {'diffuse ' * diffuse}synthetic pages"
         rng = np.random.default_rng(seed)

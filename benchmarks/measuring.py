@@ -5,8 +5,8 @@ import platform
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,22 @@ class Peak:
             with suppress(psutil.Error):
                 self.samples.append(private_megabytes(self._process))
             self._done.wait(0.2)
+
+
+@contextmanager
+def memory_limit(megabytes: int) -> Iterator[list[str]]:
+    """What to put before a command to hold it to that, page cache included. Needs the right to make a cgroup."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    if "memory" in own:
+        parent, setting = Path(f"/sys/fs/cgroup/memory{own['memory']}"), "memory.limit_in_bytes"
+    else:  # in version 2, a group that has processes cannot limit its children
+        parent, setting = Path(f"/sys/fs/cgroup{own['']}").parent, "memory.max"
+    (group := parent / f"pagelens-{os.getpid()}").mkdir()
+    try:
+        (group / setting).write_text(str(megabytes * 10**6))
+        yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(group / "cgroup.procs")]
+    finally:
+        group.rmdir()
 
 
 def load(lens: Client, pages: Iterable[Floats], collection: str = "", first: int = 0) -> None:

@@ -1,17 +1,21 @@
 """Default search through the gRPC client, against other engines in this process, over a sweep of their settings.
 
-python -m benchmarks.peers [--data DATA | --pages N] [--only NAME...] [--plot FILE]
+python -m benchmarks.peers [--data DATA | --pages N] [--only NAME...] [--keep FILE] [--plot FILE]
+
+--keep holds the true hits and each engine's latest points, so that the peers can be run a few at a time and plotted
+together. Every run measures pagelens again, and prints ratios only of what it ran.
 
 Needs lancedb, qdrant-edge-py, fast-plaid and matplotlib, which pin another torch: install them in an environment of
 their own, with `.[local]`, numkong, maxsim-cpu and psutil.
 """
 
 import argparse
+import json
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import mean, median
 
@@ -58,10 +62,7 @@ def measure(engine: str, setting: str, search: Search, queries: Sequence[Floats]
     return Point(engine, setting, median(times), rate, found)
 
 
-def compare(corpus: Corpus, rows: int, only: Sequence[str], count: int) -> list[Point]:
-    flat, queries = Flat.of(corpus.pages(), rows), corpus.queries(count)
-    true = scorers.true_hits(flat, queries)
-    print(f"{machine()}; {corpus.name}, {len(flat.vectors):,} vectors")
+def compare(flat: Flat, only: Sequence[str], queries: Sequence[Floats], true: list[list[int]]) -> list[Point]:
     row("engine", "setting", "p50 ms", "queries/s", "recall@10", "queries")
     with Servers() as servers, Client((gateway := servers.gateway([]).ready()).address) as lens:
         with Peak(gateway.process.pid) as memory:
@@ -88,6 +89,19 @@ def compare(corpus: Corpus, rows: int, only: Sequence[str], count: int) -> list[
     return points
 
 
+def run(corpus: Corpus, rows: int, only: Sequence[str], count: int, keep: Path | None) -> list[Point]:
+    flat, queries = Flat.of(corpus.pages(), rows), corpus.queries(count)
+    print(f"{machine()}; {(name := f'{corpus.name}, {len(flat.vectors):,} vectors, {len(queries)} queries')}")
+    kept = json.loads(keep.read_text()) if keep and keep.exists() else {}
+    if kept.get("name") != name:
+        kept = {"name": name, "true": scorers.true_hits(flat, queries), "points": []}
+    points = compare(flat, only, queries, kept["true"])
+    points += [Point(**point) for point in kept["points"] if point["engine"] not in ("pagelens", *only)]
+    if keep:
+        keep.write_text(json.dumps(kept | {"points": list(map(asdict, points))}))
+    return points
+
+
 def plot(points: list[Point], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -108,9 +122,10 @@ if __name__ == "__main__":
     parser.add_argument("--diffuse", action="store_true")
     parser.add_argument("--queries", type=int, default=200)
     parser.add_argument("--only", nargs="*", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument("--keep", type=Path)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     corpus = Real(arguments.data) if arguments.data else Synthetic(arguments.pages, diffuse=arguments.diffuse)
-    found = compare(corpus, arguments.pages * Synthetic.ROWS, arguments.only, arguments.queries)
+    found = run(corpus, arguments.pages * Synthetic.ROWS, arguments.only, arguments.queries, arguments.keep)
     if arguments.plot:
         plot(found, corpus.name, arguments.plot)
