@@ -3,9 +3,11 @@
 import json
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +33,14 @@ class Names:
     def __init__(self, documents: Iterable[Document]) -> None:
         self._by_last: defaultdict[str, list[Document]] = defaultdict(list)
         for one in documents:
-            self._by_last[one.document.rpartition("/")[2]].append(one)
+            self._by_last[_composed(one.document).rpartition("/")[2]].append(one)
 
     def find(self, name: str) -> Document:
-        candidates = self._by_last.get(name.rpartition("/")[2], [])
-        ending = f":{name}" if name.startswith("/") else f"/{name.removeprefix('./')}"
-        found = [one for one in candidates if one.document == name]
-        found = found or [one for one in candidates if one.document.endswith(ending)]
+        wanted = _composed(name)
+        candidates = self._by_last.get(wanted.rpartition("/")[2], [])
+        ending = f":{wanted}" if wanted.startswith("/") else f"/{wanted.removeprefix('./')}"
+        found = [one for one in candidates if _composed(one.document) == wanted]
+        found = found or [one for one in candidates if _composed(one.document).endswith(ending)]
         if not found:
             raise InvalidInput(f"no document's id ends in {name!r}; index it, or correct the name")
         if len(found) > 1:
@@ -45,6 +48,11 @@ class Names:
                 f"{name!r} is ambiguous ({found[0].document}, {found[1].document}); give more of its path"
             )
         return found[0]
+
+
+def _composed(name: str) -> str:
+    """macOS often keeps the accents of a file's name apart from their letters, and a keyboard does not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def read_questions(path: Path, names: Names) -> list[Question]:
@@ -73,7 +81,7 @@ def _question(fields: Any, names: Names) -> Question:
         case {"text": str(text), "relevant": [_, *_] as relevant, **rest} if text.strip():
             # A misspelt `within` would change the result without a word.
             for key in rest.keys() - {"within"}:
-                if str(key).strip().lower() == "within":
+                if get_close_matches(key.strip().lower(), ["within"], cutoff=0.82):
                     raise InvalidInput(f'{key!r} is not a field; write "within"')
             within = names.find(str(rest["within"])).document if rest.get("within") else None
             return Question(text, within, frozenset(_label(one, names) for one in relevant))

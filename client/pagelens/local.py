@@ -87,5 +87,7 @@ class Attachment:
             line = output.readline().strip()
         if line != "ready" or (path := self._folder.socket()) is None:
             self._process.wait()
+            if path := self._find():  # a `pagelens serve` that was starting at the same moment
+                return path
             raise SetupError(line or f"the gateway did not start; see {self._folder.log}")
         return path

@@ -106,7 +106,11 @@ class InputsFailed(InvalidInput):
     def __init__(self, failed: dict[str, PagelensError], results: Any) -> None:
         name, first = next(iter(failed.items()))
         super().__init__(f"{name}: {first}" + f" ({len(failed) - 1} more failed)" * (len(failed) > 1), first.reason)
-        self.results = results
+        self.failed, self.results = failed, results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can leave a worker process. By default only its message would be kept."""
+        return type(self), (self.failed, self.results)
 
 
 @dataclass(frozen=True)

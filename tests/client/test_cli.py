@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 from pagelens import Client
+from pagelens.local import Attachment
 from pagelens_proto.folder import DataFolder, try_lock
 from tests.support.processes import ROOT, free_address, pagelens, pagelens_json, wait_until
 from tests.support.samples import pdf, unit_vectors
@@ -85,6 +87,13 @@ def test_a_data_folder_leads_to_the_gateway_that_serves_it(gateway, lens, collec
     assert "in use by another gateway" in one_line(
         pagelens("gateway", "--data", gateway.data, "--listen", free_address())
     )
+
+
+def test_a_client_joins_a_gateway_that_took_the_folder_before_its_own(gateway, monkeypatch):
+    find, looks = Attachment._find, itertools.count()
+    monkeypatch.setattr(Attachment, "_find", lambda self: find(self) if next(looks) else None)
+    with Client(data=gateway.data) as lens:
+        assert len(lens.status().endpoints) == 2
 
 
 def test_clients_share_one_gateway_which_leaves_with_the_last(tmp_path):

@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import inspect
 import os
+import pickle
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +83,7 @@ def test_a_password_opens_a_pdf_and_is_not_kept(lens, gateway):
 def test_uploading_again_is_free_and_replacing_leaves_no_old_page(lens):
     content = pdf("one", "two", "three")
     first = lens.upload("a/b c", content, metadata={"team": "x"})
-    again = lens.upload("a/b c", content, if_version=0)
+    again = lens.upload("a/b c", bytearray(content), if_version=0)
     assert (first.unchanged, again.unchanged, again.version) == (False, True, first.version)
     assert (again.sha256, again.size) == (hashlib.sha256(content).hexdigest(), len(content))
     assert lens.upload("a/b c", content, metadata={"team": "y"}).metadata == {"team": "y"}
@@ -108,7 +109,7 @@ def test_a_visual_model_gets_pictures(visual_lens):
 def test_an_image_fails_alone_on_a_text_model(lens):
     with pytest.raises(pagelens.InputsFailed, match=r"input 1: .*visual model") as failure:
         lens.embed(["before", encoded(noise(0)), "after", " ", 7, "\ud800"])
-    results = failure.value.results
+    results = pickle.loads(pickle.dumps(failure.value)).results
     assert wrong(["before", "after"], [results[0], results[2]]) == []
     assert [one.reason for one in (results[1], *results[3:])] == ["UNSUPPORTED", *["BAD_REQUEST"] * 3]
 

@@ -30,6 +30,11 @@ def test_a_whole_document_counts_once():
     assert measure(Question("", None, frozenset({("doc", None)})), hits)["ndcg@5"] == 1
 
 
+def test_a_name_is_found_however_its_accents_are_encoded():
+    for stored, typed in (("/caf\u00e9.pdf", "cafe\u0301.pdf"), ("/cafe\u0301.pdf", "caf\u00e9.pdf")):
+        assert Names([Document(stored, 1, 1, "", 0, {}, [])]).find(typed).document == stored
+
+
 @pytest.mark.parametrize("page", ["5", "5.0", '"5"'])
 def test_a_file_as_windows_saves_it_reads_the_same(tmp_path, page):
     (path := tmp_path / "q.jsonl").write_bytes(f"\ufeff{json.dumps(LINE).replace('5', page)}\r\n\r\n".encode())
@@ -42,6 +47,7 @@ def test_a_file_as_windows_saves_it_reads_the_same(tmp_path, page):
         ({"within": "report.pdf"}, "ambiguous"),
         ({"within": "notes.txt"}, "no document's id ends in 'notes.txt'"),
         ({"Within": "a/report.pdf"}, 'write "within"'),
+        ({"whithin": "a/report.pdf"}, 'write "within"'),
         ({"relevant": []}, "at least one"),
         ({"relevant": [{"document": "a/report.pdf", "page": 0}]}, "count from 1"),
         ({"relevant": [{"document": "a/report.pdf", "pages": [1]}]}, "not a relevant page"),

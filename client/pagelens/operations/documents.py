@@ -84,7 +84,7 @@ class DocumentOperations(Connected):
         timeout: float | None = None,
     ) -> Indexed:
         """Index one file, given as its bytes or its path, under an id of your own."""
-        file = content if isinstance(content, bytes) else Path(content)
+        file = bytes(content) if isinstance(content, bytes | bytearray | memoryview) else Path(content).expanduser()
         header = pb.UploadHeader(
             target=requests.target(
                 collection or self._collection, document, metadata, readers, if_version, self._layout
