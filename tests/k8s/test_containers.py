@@ -111,7 +111,11 @@ def test_the_gateway_serves_both_pools_of_an_upgrade(cluster, servers):
         pod.ready()
     cluster.start(GATEWAY)
     cluster.started(GATEWAY)
-    cluster.client(collection="old").upload("report.pdf", REPORT)
-    cluster.client(collection="new", model=new).upload("report.pdf", REPORT)
-    assert {one.name: one.model for one in cluster.client().collections()} == {"old": old, "new": new}
+    (lens := cluster.client()).upload("report.pdf", REPORT)
+    lens.reindex(new)
+    lens.reindex(switch=True)
+    assert {one.name: one.model for one in lens.collections()} == {"default": new, "default~standby": old}
     assert _backlog(cluster).keys() == set(models)
+    lens.delete_collection("default~standby")
+    pods[0].stop()
+    assert len(lens.search("margin", mode="maxsim")) == 2
