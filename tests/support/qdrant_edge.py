@@ -85,7 +85,7 @@ class Edge:
             for name, one in request.vectors_config.params_map.map.items()
         }
         sparse = {
-            name: e.EdgeSparseVectorParams(memory=_memory(one.index))
+            name: e.EdgeSparseVectorParams(one.index.full_scan_threshold, memory=_memory(one.index))
             for name, one in request.sparse_vectors_config.map.items()
         }
         if not dense:  # the server takes a collection with no vectors, and Edge does not

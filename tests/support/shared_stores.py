@@ -16,7 +16,7 @@ from qdrant_client.grpc import ListCollectionsRequest
 from pagelens_gateway.index.remote.bucket import Bucket
 from pagelens_gateway.index.remote.qdrant import Qdrant
 from pagelens_gateway.index.remote.store import RemoteStore
-from tests.support.processes import environment, free_address, wait_until
+from tests.support.processes import free_address, wait_until
 
 # With all of these given, boto3 looks for credentials nowhere else.
 AWS = {
@@ -63,8 +63,7 @@ class SeaweedFS:
         }
         self._log = (Path(folder) / "log").open("w")
         command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
-        variables = environment(WEED_MASTER_VOLUME_GROWTH_COPY_1="1")  # for more volumes, it would wait 15 s
-        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, cwd=folder, env=variables)
+        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, cwd=folder)
         self.url = f"http://127.0.0.1:{ports['s3.port']}"
 
     def ready(self):
@@ -84,7 +83,8 @@ class SeaweedFS:
             with suppress(client.exceptions.ClientError):
                 client.create_bucket(Bucket="copies")
             with suppress(client.exceptions.ClientError):
-                client.put_object(Bucket="copies", Key="ready", Body=b"1")
+                for key in ("first", "second"):  # a new server takes one, and holds up the next for 15 s
+                    client.put_object(Bucket="copies", Key=key, Body=b"1")
                 return client
         return None
 

@@ -61,9 +61,11 @@ def settings(binding: Binding) -> Payload:
         "hnsw_config": {"m": 0},  # they are only ever rescored
         "memory": "Cold",
     }
+    # Where a filter leaves a segment more pages than this, its inverted index is quicker than reading their sketches.
+    sketches_index = {"memory": "Cached", "full_scan_threshold": 1000}
     return {
         "vectors_config": {"params_map": {"map": {VECTORS: vectors}}},
-        "sparse_vectors_config": {"map": {SKETCH: {"index": {"memory": "Cached"}}}},
+        "sparse_vectors_config": {"map": {SKETCH: {"index": sketches_index}}},
     }
 
 

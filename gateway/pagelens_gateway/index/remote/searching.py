@@ -17,7 +17,7 @@ from pagelens_proto.vectors import Floats
 
 Scores = dict[str, float]  # by page id
 
-FIRST_WAVE = 128
+FIRST_WAVE = 256
 # A collection of fewer vectors than this is scanned in full, which takes no longer.
 LEAST_VECTORS = 100_000
 _WAVES_FETCHED = 8

@@ -1,8 +1,8 @@
 """The prefetch: a page's vectors as one sparse vector, which Qdrant searches by an inverted index.
 
 Each table is a set of fixed random directions, and a vector falls in the bucket of the one that it lies most along.
-Vectors that are alike often share a bucket. A page has the buckets of all its vectors; a query token has its own and
-the next best. Nothing is trained, so gateways agree without talking, and a collection cannot drift from its sketches.
+Vectors that are alike often share a bucket. A page has the buckets of all its vectors; a query token has those that
+suit it best. Nothing is trained, so gateways agree without talking, and a collection cannot drift from its sketches.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from pagelens_proto.vectors import Floats
 
 # Part of the stored format.
 _TABLES, _DIRECTIONS = 32, 256
-_PROBES = 2 * _TABLES  # buckets for each query token
+_PROBES = 32  # buckets for each query token
 _STEP_ROWS = 128
 
 
