@@ -34,7 +34,8 @@ def lancedb_index(flat: Flat, folder: Path) -> dict[str, Search]:
         request = table.search(query).distance_type("cosine").nprobes(probes).limit(10).select(["id", "_distance"])
         return list((request.refine_factor(refine) if refine else request).to_arrow()["id"].to_pylist())
 
-    sweep = [(1, 0), (4, 2), (4, 5), (16, 5), (32, 5), (8, 10), (16, 10), (32, 10), (16, 20), (32, 20), (8, 50)]
+    sweep = [(1, 0), (4, 2), (4, 5), (16, 5), (32, 5), (64, 5), (8, 10), (16, 10), (32, 10), (64, 10), (128, 10)]
+    sweep += [(16, 20), (32, 20), (8, 50)]
     return {f"IVF_SQ, {probes} probes, refine {refine}": partial(search, probes, refine) for probes, refine in sweep}
 
 
@@ -89,12 +90,13 @@ def qdrant_index(flat: Flat, folder: Path) -> dict[str, Search]:
     }
 
 
-def fast_plaid_index(flat: Flat, folder: Path) -> dict[str, Search]:
+def fast_plaid_index(flat: Flat, folder: Path, bits: int = 4) -> dict[str, Search]:
+    """`bits` are for each dimension of a residual. Its default, 4, caps its recall."""
     import torch
     from fast_plaid.search import FastPlaid
 
     index = FastPlaid(str(folder), device="cpu")
-    index.create([torch.from_numpy(page) for page in flat.pages])
+    index.create([torch.from_numpy(page) for page in flat.pages], nbits=bits)
 
     def search(probes: int, full: int, query: Floats) -> list[int]:
         (hits,) = index.search(

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
@@ -34,6 +35,7 @@ PEERS: dict[str, Callable[[Flat, Path], dict[str, Search]]] = {
     "LanceDB": engines.lancedb_index,
     "Qdrant": engines.qdrant_index,
     "fast-plaid": engines.fast_plaid_index,
+    "fast-plaid-8bit": partial(engines.fast_plaid_index, bits=8),
 }
 _SECONDS = 3  # for each setting, but never fewer than _LEAST queries
 _LEAST = 10
