@@ -146,6 +146,8 @@ def test_replicas_have_no_volume_and_outlive_an_outage_of_their_store():
     (scaler,) = of_kind("gpu-replicas", "HorizontalPodAutoscaler")
     assert scaler["spec"]["scaleTargetRef"] == {"apiVersion": "apps/v1", "kind": gateway["kind"], "name": GATEWAY}
     assert (gateway["kind"], scaler["spec"]["minReplicas"], "replicas" in gateway["spec"]) == ("Deployment", 2, False)
+    (service,) = (one for one in of_kind("gpu-replicas", "Service") if name_of(one) == GATEWAY)
+    assert not matches({"matchLabels": service["spec"]["selector"]}, labels_of(workloads("gpu")[GATEWAY]))
     assert container_of(gateway)["volumeMounts"] == [{"name": "tmp", "mountPath": "/tmp"}]
     assert container_of(gateway)["startupProbe"]["grpc"] == container_of(gateway)["livenessProbe"]["grpc"]
 

@@ -3,7 +3,13 @@ kind: StatefulSet
 metadata:
   name: pagelens-gateway
 spec:
+  selector:
+    matchLabels:
+      pagelens-store: shared
   template:
+    metadata:
+      labels:
+        pagelens-store: shared
     spec:
       topologySpreadConstraints:
         - maxSkew: 1

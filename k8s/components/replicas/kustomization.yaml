@@ -6,6 +6,10 @@ resources:
   - scaling.yaml
   - network.yaml
 patches:
+  # A gateway with a volume, left from another overlay, has an index of its own and must get no calls.
+  - target: {kind: Service, name: pagelens-gateway}
+    patch: |-
+      - {op: add, path: /spec/selector/pagelens-store, value: shared}
   - {path: gateway.yaml, target: {kind: StatefulSet}}
   - target: {kind: StatefulSet}
     options: {allowKindChange: true}

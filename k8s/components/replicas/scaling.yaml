@@ -22,4 +22,4 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: pagelens-gateway
+      pagelens-store: shared

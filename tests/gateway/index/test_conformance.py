@@ -216,6 +216,17 @@ def test_scores_keep_their_sign_their_size_and_their_order(store):
         find(store, A[:, :64])
 
 
+def test_a_page_of_16_384_vectors(store):
+    long = np.vstack([np.tile(B[:4], (4095, 1)), A[:4]])
+    put(store, "doc", [C, long], binding=MODEL, readers="red")
+    matches = store.search(Search(ALL, 5, A[:4]))
+    assert [(one.page, one.score) for one in matches] == [
+        (number, pytest.approx(maxsim(A[:4], vectors), abs=0.02)) for number, vectors in ((2, long), (1, C))
+    ]
+    assert (find(store, A, scope=Scope(frozenset())), list(store.check().damage)) == ([], [])
+    np.testing.assert_allclose(store.page("c", "doc", 2, EVERYTHING).embedding.vectors, long, atol=0.002)
+
+
 def test_keywords_and_fusion(store):
     texts = ["Falling margins in Zürich", "贵州茅台 600519.SH", "हिन्दी भाषा", "margin margin margin", "other words"]
     put(store, "doc", [A, B, C, B, C], binding=MODEL, texts=texts)

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from io import BufferedReader, BytesIO
@@ -82,9 +83,10 @@ class Bucket:
                         into.write(chunk)
         return digest.hexdigest()
 
-    def delete(self, key: str) -> None:
-        with self._calling():
-            self._s3.delete_object(**self._at(key))
+    def delete(self, keys: Iterable[str]) -> None:
+        """Not by DeleteObjects, which needs one of those checksums, and fails for some keys without raising."""
+        with self._calling(), ThreadPoolExecutor(16, "bucket") as threads:
+            list(threads.map(lambda key: self._s3.delete_object(**self._at(key)), keys))
 
     def listed(self, folder: str) -> Iterator[dict[str, float]]:
         """Up to a thousand keys at a time, each with when it was written."""

@@ -41,7 +41,7 @@ class RemoteDraft(BufferedDraft):
         super().__init__(binding)
         self._servers, self._target, self._scope, self._on_abandon = servers, target, scope, on_abandon
         self._qdrant, self._revision, self._side = servers.qdrant, layout.new_revision(), ""
-        self._has_head = self._committed = False
+        self._has_head = self._has_large = self._committed = False
         self._own, self._same_document = one_of("revision", [self._revision]), one_of("key", [digest(target.document)])
         self._first_record = record = servers.ledger.read(target.collection)
         if side := record.listed(target.collection):
@@ -49,11 +49,6 @@ class RemoteDraft(BufferedDraft):
         # If the document is deleted meanwhile, its readers still hold for this one.
         self._first_seen = self._twin(record)
         self._labels = self._labels_after(self._first_seen)
-
-    def keep(self, pages: Sequence[Stored]) -> None:
-        for page in pages:
-            layout.check_size(page, self._binding)
-        super().keep(pages)
 
     def _reusable(self, pages: Sequence[Page]) -> list[Stored]:
         record, name, digests = self._first_record, self._target.collection, {page.digest.hex() for page in pages}
@@ -82,6 +77,7 @@ class RemoteDraft(BufferedDraft):
             size, overhead = 0, len(json.dumps(labels))
             for page in pages:
                 points.append(layout.to_point(page, self._binding, shared | labels))
+                self._has_large |= "large" in points[-1].payload
                 size += overhead + page.size + (page.vectors.rows * 4 * self._binding.width if page.vectors else 0)
                 if size >= _REQUEST_BYTES:
                     self._qdrant.upsert(self._side, points)
@@ -106,7 +102,7 @@ class RemoteDraft(BufferedDraft):
             document = self._servers.ledger.commit(self._target.collection, partial(self._enter, last, stored))
         except Conflict:  # so it certainly was not committed, and its head may be gone
             with suppress(Unavailable):
-                self._servers.bucket.delete(key)
+                self._servers.bucket.delete([key])
             raise
         self._committed = True
         return document
@@ -155,7 +151,7 @@ class RemoteDraft(BufferedDraft):
         )
         abandoned = [draft["revision"] for draft in drafts if draft.get("closed")]
         record.log(side, writer.count(side, new, 1), writer.count(side, old, -1) + abandoned)
-        side.listed = True
+        side.listed, side.has_large = True, side.has_large or self._has_large
         return new.document
 
     def _twin(self, record: Record) -> Head | None:

@@ -22,14 +22,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from qdrant_client import grpc as q
 
-from pagelens_gateway.index.encoding import assemble, decode, scales_of
+from pagelens_gateway.index.encoding import adopt, assemble, decode, scales_of
 from pagelens_gateway.index.pages import Stored
 from pagelens_gateway.index.remote import sketches
 from pagelens_gateway.index.remote.labels import digest
 from pagelens_gateway.index.remote.qdrant import Payload, Point
 from pagelens_gateway.index.store import Binding
 from pagelens_gateway.index.words import TOKENIZER
-from pagelens_proto.errors import check_limit
+from pagelens_proto.errors import InvalidInput
 from pagelens_proto.v1 import gateway_pb2
 from pagelens_proto.vectors import Floats
 
@@ -39,7 +39,7 @@ _PAGE_BITS = 20
 _tokenizing = threading.Lock()
 
 INDEXES: dict[str, tuple[str, Payload]] = {
-    **{name: ("keyword", {}) for name in ("revision", "key", "readers", "fields", "ranges[].field", "digest")},
+    **{name: ("keyword", {}) for name in ("revision", "key", "readers", "fields", "ranges[].field", "digest", "large")},
     **{name: ("integer", {"lookup": False, "range": True}) for name in ("page", "since", "until", "labelled")},
     **{name: ("float", {}) for name in ("staged", "ranges[].value", "ranges[].rest")},
     "name": ("keyword", {"prefix": {}}),
@@ -120,10 +120,9 @@ def _from_multivector(message: Any, rows: int, width: int) -> Floats:
     return wire[:, -4 * width :].copy().view("<f4")
 
 
-def check_size(stored: Stored, binding: Binding) -> None:
-    what = f"vectors on page {stored.page.number}, in Qdrant,"
-    rows = stored.vectors.rows if stored.vectors else 0
-    check_limit(rows, _MULTIVECTOR_NUMBERS // binding.width, what, "split the page, or use a collection with --pool")
+def is_large(rows: int, binding: Binding) -> bool:
+    """Too large for a multivector. Such a page keeps its vectors in its payload, and the gateway scores it."""
+    return rows * binding.width > _MULTIVECTOR_NUMBERS
 
 
 def to_point(stored: Stored, binding: Binding, shared: Payload) -> Point:
@@ -131,9 +130,12 @@ def to_point(stored: Stored, binding: Binding, shared: Payload) -> Point:
     payload = shared | {"page": message.number, "text": message.text, "crc32": _checksum(message)}
     if encoded := stored.vectors:
         values = decode(encoded.data, encoded.rows, binding.width, binding.bits)
-        vectors = {VECTORS: {"multi_dense": to_multivector(values)}, SKETCH: {"sparse": sketches.of_page(values)}}
-        # With their scales, the vectors give back the very bytes that a data folder would hold.
-        message.vectors = scales_of(encoded.data, encoded.rows, binding.width, binding.bits).tobytes()
+        vectors[SKETCH] = {"sparse": sketches.of_page(values)}
+        if is_large(encoded.rows, binding):
+            payload["large"] = "yes"
+        else:  # with their scales, the vectors give back the very bytes that a data folder would hold
+            vectors[VECTORS] = {"multi_dense": to_multivector(values)}
+            message.vectors = scales_of(encoded.data, encoded.rows, binding.width, binding.bits).tobytes()
     if binding.fingerprint:
         payload |= {WORDS: tokens(stored.words), "digest": message.digest.hex()}
     message.ClearField("text")
@@ -149,12 +151,14 @@ def from_point(point: Point, binding: Binding) -> Stored | None:
     try:
         message, encoded = gateway_pb2.StoredPage.FromString(base64.b64decode(point.payload["rest"])), None
         message.text = point.payload["text"]
-        if message.rows:
+        if is_large(message.rows, binding):
+            encoded = adopt(message.vectors, message.rows, binding.width, binding.bits)
+        elif message.rows:
             values = _from_multivector(point.vectors[VECTORS].multi_dense, message.rows, binding.width)
             encoded = assemble(values, np.frombuffer(message.vectors, "<f4"), binding.bits)
             message.vectors = encoded.data
         return Stored.from_message(message, encoded) if _checksum(message) == point.payload["crc32"] else None
-    except (KeyError, TypeError, ValueError, DecodeError):
+    except (KeyError, TypeError, ValueError, DecodeError, InvalidInput):
         return None
 
 

@@ -38,6 +38,7 @@ class Side:
     created: float
     built: bool = False  # in Qdrant, with its indexes
     listed: bool = False  # from its first commit; until then another binding may take its place
+    has_large: bool = False  # pages, or once had: see layout.is_large
     documents: int = 0
     pages: int = 0
     vectors: int = 0

@@ -8,8 +8,9 @@ import numpy as np
 
 from pagelens_gateway.index import fusion, rules
 from pagelens_gateway.index.remote import layout, sketches
-from pagelens_gateway.index.remote.conditions import has_id, one_of
+from pagelens_gateway.index.remote.conditions import Condition, has_id, one_of
 from pagelens_gateway.index.remote.labels import selected
+from pagelens_gateway.index.remote.qdrant import Point
 from pagelens_gateway.index.remote.view import View
 from pagelens_gateway.index.store import Match, Search
 from pagelens_proto.errors import StorageError
@@ -56,14 +57,26 @@ class _Scorer:
         self._view, self._vectors = view, (vectors.astype(np.float64) / self._scale).astype(np.float32)
         self._query = {"nearest": {"multi_dense": layout.to_multivector(self._vectors)}}
 
-    def exact(self, k: int, where: list[dict[str, object]]) -> Scores:
-        found = self._view.qdrant.query(self._view.side.id, layout.VECTORS, self._query, k + _SPARE, *where)
+    def exact(self, k: int, where: list[Condition]) -> Scores:
+        qdrant, side = self._view.qdrant, self._view.side
+        found = qdrant.query(side.id, layout.VECTORS, self._query, k + _SPARE, *where)
+        if side.has_large:
+            large = qdrant.scroll(side.id, one_of("large", ["yes"]), *where, payload=layout.STORED_FIELDS, at_once=4)
+            found |= {point.id: self._score(point) for point in large}
         return _best({page: score * self._scale for page, score in found.items()}, k)
+
+    def _score(self, large: Point) -> float:
+        binding = self._view.side.binding
+        stored = layout.from_point(large, binding)
+        if not (stored and (embedding := stored.to_page(binding.width, binding.bits).embedding)):
+            raise StorageError(f"{self._view.qdrant} has a damaged page; run `pagelens check`")
+        runs = np.array_split(self._vectors, -(-len(self._vectors) // 64))
+        return sum(float((embedding.vectors @ run.T).max(axis=0).sum()) for run in runs)
 
     def rescore(self, pages: list[str], k: int) -> Scores:
         return self.exact(k, [has_id(pages)]) if pages else {}
 
-    def prefetched(self, k: int, where: list[dict[str, object]]) -> Scores:
+    def prefetched(self, k: int, where: list[Condition]) -> Scores:
         """Rescores the sketches' ranking in waves, each as long as all before it, until one adds no hit."""
         view, sketch = self._view, sketches.of_query(self._vectors)
         best: Scores = {}

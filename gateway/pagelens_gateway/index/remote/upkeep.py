@@ -74,15 +74,14 @@ class Upkeep:
         for side in record.dropped:
             qdrant.drop(side)
             for keys in bucket.listed(side):
-                for key in keys:
-                    bucket.delete(key)
+                bucket.delete(keys)
         if (floor := min(up_to, record.last_removal)) > record.cleaned:
             ledger.commit(record.name, lambda now: setattr(now, "floor", max(now.floor, floor)))
             gone = within("until", lte=floor)
             for one in (one for one in record.sides.values() if one.built):
                 with suppress(Missing):  # it has just been dropped
-                    for head in qdrant.scroll(one.id, gone, HEADS, payload=["revision"]):
-                        bucket.delete(f"{one.id}/{head.payload['revision']}")
+                    heads = qdrant.scroll(one.id, gone, HEADS, payload=["revision"])
+                    bucket.delete([f"{one.id}/{head.payload['revision']}" for head in heads])
                     qdrant.delete(one.id, gone)
         ledger.commit(record.name, partial(self._note_cleaned, floor, record.dropped))
 
@@ -123,5 +122,4 @@ class Upkeep:
             for keys in bucket.listed(side.id):
                 old = {key.rpartition("/")[2]: key for key, written in keys.items() if written < oldest}
                 heads = qdrant.scroll(side.id, HEADS, one_of("revision", old), payload=["revision"])
-                for revision in old.keys() - {head.payload["revision"] for head in heads}:
-                    bucket.delete(old[revision])
+                bucket.delete(old[revision] for revision in old.keys() - {head.payload["revision"] for head in heads})

@@ -11,7 +11,7 @@ from pagelens_gateway.index.remote.bucket import Bucket
 from pagelens_gateway.index.remote.qdrant import Qdrant
 from pagelens_gateway.index.remote.store import RemoteStore
 from pagelens_gateway.index.store import EVERYTHING, Binding, Scope
-from pagelens_proto.errors import InvalidInput, SetupError, StorageError, Unavailable
+from pagelens_proto.errors import SetupError, StorageError, Unavailable
 from tests.support.qdrant import DONE
 from tests.support.samples import unit_vectors
 from tests.support.stores import draft, find, page, put
@@ -49,12 +49,6 @@ def test_check_names_what_is_damaged_and_writing_again_repairs_it(store, place, 
     for name in names[:4]:
         put(store, name, [A, B], name.encode(), MODEL)
     assert [one.document for one in store.check().damage] == [""]
-
-
-def test_a_page_that_qdrant_cannot_take_is_refused_whole(store):
-    with pytest.raises(InvalidInput, match=r"256 vectors on page 2, in Qdrant, is over the limit of 255") as refusal:
-        put(store, "doc", [np.ones((1, 4096), np.float32), np.ones((256, 4096), np.float32)])
-    assert (refusal.value.reason, store.collections()) == ("TOO_LARGE", [])
 
 
 def test_a_write_that_qdrant_only_queued_is_not_acknowledged(store, qdrant, monkeypatch):
