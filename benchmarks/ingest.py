@@ -1,13 +1,14 @@
-"""Time and memory of `pagelens index` as its input grows tenfold, with a simulated pod that takes no time.
+"""Time and memory of `pagelens index` as its input grows, with a simulated pod that takes no time.
 
-python -m benchmarks.ingest
+python -m benchmarks.ingest [pages] [files]
 """
 
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measuring import Peak, machine, row
+from benchmarks.measuring import Peak, keep_bytecode, machine, row
 from tests.support.processes import Servers, pagelens_json
 from tests.support.samples import pdf
 
@@ -30,13 +31,15 @@ def measure(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    parts = sys.argv[1:] or ["pages", "files"]
     print(machine())
+    keep_bytecode()
     row("input", "s", "pages/s", "gateway and readers, MB", "unchanged, s", "")
-    for count in (500, 5000):
+    for count in (500, 5000, 10_000) * ("pages" in parts):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "long.pdf").write_bytes(pdf(*map(text, range(count))))
             measure(f"a PDF of {count:,} pages", Path(folder))
-    for count in (1000, 10_000):
+    for count in (1000, 10_000, 20_000) * ("files" in parts):
         with tempfile.TemporaryDirectory() as folder:
             for number in range(count):
                 Path(folder, f"{number}.txt").write_text(text(number))

@@ -18,6 +18,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from benchmarks.features.inputs import FILTER, Inputs, generate
 from benchmarks.features.interfaces import Addresses, Cli, Grpc, Json, Library
 from benchmarks.features.page import CHROMIUM, WebPage
@@ -25,6 +27,7 @@ from benchmarks.features.peers import Peers
 from benchmarks.measuring import keep_bytecode, machine, row
 from pagelens import Client
 from tests.support.processes import Servers, free_address, pagelens_json
+from tests.support.samples import unit_vectors
 
 INTERFACES = {"cli": Cli, "client": Library, "grpc": Grpc, "http": Json, "page": WebPage}
 PARTS = ("start", "index", "search", "look", "care", "reindex", "delete")
@@ -129,13 +132,23 @@ class Trial:
         return self.milliseconds
 
 
+def compile_kernels(lens: Client) -> None:
+    """They are compiled on their first use after an install, and kept. These are enough vectors for a shortlist."""
+    pages = np.split(unit_vectors(0, 600_000, 8), 1000)
+    lens.put_vectors("first", pages)
+    lens.optimize()
+    lens.search(vectors=pages[0][:8])
+    lens.delete_collection("default")
+
+
 def measure(pages: int, seed: int, through: list[str], parts: list[str]) -> Iterator[tuple[str, dict[str, float]]]:
     with Servers() as servers:
         folder, http = Path(servers.enter_context(tempfile.TemporaryDirectory())), free_address()
         pod, inputs = servers.pod("--text-only"), generate(folder, pages, seed)
         addresses = Addresses(servers.gateway([pod.ready()], f"--http={http}").ready().address, http)
         lens = servers.enter_context(Client(addresses.grpc))
-        # So that the first interface does not pay for starting a reader, or for compiling bytecode.
+        # So that the first interface does not pay for compiling, or for starting a reader.
+        compile_kernels(lens)
         pagelens_json("index", inputs.files / inputs.short[0], "--gateway", addresses.grpc)
         for name in (*through, "peer"):
             lens.delete_collection("default")
