@@ -74,9 +74,11 @@ def backup(files: Files) -> Generator[BackupResponse]:
     copy = files.spool / secrets.token_hex(16)
     try:
         with files.held() as db:
-            # Within the open transaction, so the copy is of the view whose files are held.
-            with closing(apsw.Connection(str(copy))) as target, target.backup("main", db, "main") as copying:
-                copying.step()
+            with closing(apsw.Connection(str(copy))) as target:
+                target.pragma("synchronous", "OFF")  # it is only on its way to the caller
+                # Within the open transaction, so the copy is of the view whose files are held.
+                with target.backup("main", db, "main") as copying:
+                    copying.step()
             with closing(Catalog(copy)) as copied:  # what was deleted before the backup must not be in it
                 deque(erasing.erase(copied), 0)
             sizes = {files.segments.path(one): length for one, length in db.run("SELECT id, length FROM segments")}
