@@ -30,8 +30,9 @@ class Bucket:
         plain = {"request_checksum_calculation": "when_required", "response_checksum_validation": "when_required"}
         config = Config(connect_timeout=3, max_pool_connections=64, **plain)
         try:
+            session = boto3.Session()
             self._s3, self._brief = (
-                boto3.client("s3", endpoint_url=endpoint, config=config.merge(patience))
+                session.client("s3", endpoint_url=endpoint, config=config.merge(patience))
                 for patience in (
                     Config(read_timeout=30, retries={"mode": "standard", "total_max_attempts": 3}),
                     Config(read_timeout=5, retries={"mode": "standard", "total_max_attempts": 1}),
