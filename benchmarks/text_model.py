@@ -23,6 +23,7 @@ import ir_measures
 import numpy as np
 
 from benchmarks import text_avx2, text_data
+from benchmarks.measuring import keep_bytecode
 from pagelens_embedder import colbert
 from pagelens_embedder.colbert import DEFAULT_MODEL, cpu
 from pagelens_embedder.colbert.checkpoint import Checkpoint
@@ -85,6 +86,7 @@ def speed(data: Path, pages: int, rounds: int) -> None:
 
 def cold(rounds: int) -> None:
     """Both sides have their files downloaded and in the page cache, and neither may wait for the hub."""
+    keep_bytecode()
     runs: dict[str, Callable[[], object]] = {}
     for name, script in COLD_SCRIPTS.items():
         run = partial(subprocess.run, [sys.executable, "-c", script], check=True, capture_output=True)

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.measuring import keep_bytecode
 from tests.support.processes import ROOT, Servers, environment
 
 
@@ -37,6 +38,7 @@ def main() -> None:
     parser.add_argument("--pages", type=int, default=1000)
     parser.add_argument("--seconds", type=int, default=10)
     options = parser.parse_args()
+    keep_bytecode()
     with Servers() as servers, tempfile.TemporaryDirectory() as folder:
         if options.model:
             pods = [servers.embedder("--model", options.model)]

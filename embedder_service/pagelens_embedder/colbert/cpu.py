@@ -23,7 +23,7 @@ _RECIPE = ("convert.py", "graph.py", "quantize.py", "sample.txt", "session.py")
 _BATCH_TOKENS_A_THREAD = {"int8": 700, "float32": 250}
 # The mean cosine to float32 that a graph must reach on this CPU.
 _LEAST_COSINE = 0.995
-# Less work than this does not repay loading the weights a second time.
+# Until it has had this much work, the embedder may be serving one command, which a second session would only slow.
 _FEW_TOKENS = 400
 
 
@@ -58,7 +58,7 @@ class OnnxEncoder:
             raise
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise _damaged(self.folder, str(error).partition("\n")[0]) from error
-        self._splitter, self._threads = checkpoint.splitter, threads
+        self._splitter, self._threads, self._tokens = checkpoint.splitter, threads, 0
         self._workers = ThreadPoolExecutor(threads, "colbert")
         self.width = self._proof.shape[1]
         self.runtime = f"onnxruntime {precision}"
@@ -73,7 +73,8 @@ class OnnxEncoder:
         """Give each core whole windows, so that none waits for another. The few left over get all cores each."""
         order = sorted(range(len(windows)), key=lambda index: -len(windows[index].ids))
         left_over = len(order) % self._threads
-        if self._threads == 1 or sum(len(window.ids) for window in windows) < _FEW_TOKENS:
+        self._tokens += sum(len(window.ids) for window in windows)
+        if self._threads == 1 or self._tokens < _FEW_TOKENS:
             left_over = len(order)
         elif 2 * left_over > self._threads:
             left_over = 0
