@@ -17,6 +17,6 @@ def share_one_heap() -> None:
 
 
 def give_back() -> None:
-    """Return what has been freed to the system, after work that needed much."""
+    """Return what has been freed to the system. It is not done at once, since page faults would slow ingest."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)

@@ -17,10 +17,8 @@ log = logging.getLogger("pagelens.index")
 
 # Writes that come together share a run. With none, it still runs now and then, for drafts to expire.
 _GATHER_SECONDS, _LONGEST_REST = 0.2, 3600
-
-
-def _shortlist(files: Files, collection: int) -> object:
-    return (table := files.tables.get(collection)) and table.shortlist
+# Memory that writes have freed goes back to the system in a lull this long, or this often if there is none.
+_LULL_SECONDS, _GIVE_BACK_SECONDS = 2, 30
 
 
 class Upkeep:
@@ -30,7 +28,7 @@ class Upkeep:
         self._waiting: list[Future[None]] = []
         self._doubted: set[int] = set()
         self._lock = threading.Lock()
-        self._swept = False
+        self._swept, self._gave_back = False, time.monotonic()
         self._wanted.set()
         self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
         self._thread.start()
@@ -55,7 +53,7 @@ class Upkeep:
 
     def _run(self) -> None:
         while not self._threads.closed.is_set():
-            self._wanted.wait(_LONGEST_REST)
+            self._rest()
             self._urgent.wait(_GATHER_SECONDS)
             with self._lock:
                 self._wanted.clear()
@@ -74,6 +72,12 @@ class Upkeep:
             for done in waiting:
                 done.set_exception(failure) if failure else done.set_result(None)
 
+    def _rest(self) -> None:
+        if not self._wanted.wait(_LULL_SECONDS) or time.monotonic() - self._gave_back > _GIVE_BACK_SECONDS:
+            memory.give_back()
+            self._gave_back = time.monotonic()
+        self._wanted.wait(_LONGEST_REST)
+
     def _steps(self, thorough: bool, doubted: set[int]) -> Iterator[None]:
         files = self._files
         yield
@@ -85,10 +89,7 @@ class Upkeep:
             large = db.rows("SELECT * FROM collections WHERE vectors >= ?", training.LEAST_VECTORS)
         for collection in large:
             try:
-                trained = _shortlist(files, collection["id"])
                 yield from training.maintain(files, collection, thorough, collection["id"] in doubted)
-                if _shortlist(files, collection["id"]) is not trained:
-                    memory.give_back()
             except StorageError as error:  # its searches say so too, and the other collections must go on
                 log.warning("the shortlist of %s cannot be kept up: %s", collection["name"], error)
 
