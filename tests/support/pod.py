@@ -97,9 +97,10 @@ def _set_vectors(reply, change):
     message.data, (message.rows, message.width) = changed.tobytes(), changed.shape
 
 
-def _swap(reply):
-    first, last = reply.results[0], reply.results[-1]
-    first.id, last.id = last.id + 1, first.id
+def _reorder(reply):
+    """Each result keeps its id, so only their order is wrong. A lone one gets another's id."""
+    reply.results.reverse()
+    reply.results[0].id += len(reply.results) == 1
 
 
 def _one_bad_row(value):
@@ -108,7 +109,7 @@ def _one_bad_row(value):
 
 MALFORMED = {
     "an item missing": lambda reply: reply.results.pop(0),
-    "ids swapped": _swap,
+    "out of order": _reorder,
     "NaN": _one_bad_row(np.nan),
     "a row of zeros": _one_bad_row(0),
     "no rows": lambda reply: _set_vectors(reply, lambda rows: rows[:0]),
