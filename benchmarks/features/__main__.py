@@ -34,6 +34,8 @@ PARTS = ("start", "index", "search", "look", "care", "reindex", "delete")
 # A feature that can be repeated is, until its calls run out or it has had this long. The median is reported.
 _REPEAT_SECONDS = 0.4
 
+Figures = dict[str, float | None]  # milliseconds, or None where the interface lacks the feature
+
 
 class Trial:
     """One interface taken through the features, in an order in which each leaves what the next one needs."""
@@ -43,11 +45,12 @@ class Trial:
         self._way, self._lens, self._inputs, self._scratch = way, lens, inputs, scratch
         self._folder = shutil.copytree(inputs.files, scratch / "files")
         self._ids = {name: name for name in inputs.texts}
-        self.milliseconds: dict[str, float] = {}
+        self.milliseconds: Figures = {}
 
     def _time(self, feature: str, method: str, calls: Sequence[tuple[Any, ...]] = ((),), **options: Any) -> None:
         function: Callable[..., object] | None = getattr(self._way, method, None)
         if function is None or options.keys() - inspect.signature(function).parameters.keys():
+            self.milliseconds[feature] = None
             return
         seconds: list[float] = []
         for arguments in calls:
@@ -110,16 +113,17 @@ class Trial:
             shutil.copy(self._inputs.revised, self._folder / "long.pdf")
             self._time("replace the long file", "index", [([self._folder / "long.pdf"],)])
             self._settle("replace")
-        for name in self._inputs.pruned:
-            (self._folder / name).unlink()
-        self._time("prune a fifth of the short files", "prune", [(self._folder,)])
-        self._settle("prune")
+        if hasattr(self._way, "prune"):
+            for name in self._inputs.pruned:
+                (self._folder / name).unlink()
+            self._time("prune a fifth of the short files", "prune", [(self._folder,)])
+            self._settle("prune")
         self._time("delete a short file", "delete", [(self._ids[name],) for name in self._inputs.short[:4]])
         self._settle()
         self._time("delete the long file", "delete", [(self._ids["long.pdf"],)])
         self._settle("delete")
 
-    def run(self, parts: Sequence[str], data: Path) -> dict[str, float]:
+    def run(self, parts: Sequence[str], data: Path) -> Figures:
         """`data` becomes a data folder that holds the inputs, unless it is one already."""
         self.index()
         if self._lens and not data.exists():
@@ -141,7 +145,7 @@ def compile_kernels(lens: Client) -> None:
     lens.delete_collection("default")
 
 
-def measure(pages: int, seed: int, through: list[str], parts: list[str]) -> Iterator[tuple[str, dict[str, float]]]:
+def measure(pages: int, seed: int, through: list[str], parts: list[str]) -> Iterator[tuple[str, Figures]]:
     with Servers() as servers:
         folder, http = Path(servers.enter_context(tempfile.TemporaryDirectory())), free_address()
         pod, inputs = servers.pod("--text-only"), generate(folder, pages, seed)
@@ -179,7 +183,7 @@ def main() -> None:
     for pages in arguments.pages:
         for name, figures in measure(pages, arguments.seed, arguments.through, arguments.only):
             for feature, milliseconds in figures.items():
-                table[feature][name].append(_figure(milliseconds))
+                table[feature][name] += [] if milliseconds is None else [_figure(milliseconds)]
     print(f"{machine()}; a simulated pod; milliseconds for {' / '.join(f'{n:,}' for n in arguments.pages)} pages")
     row("feature", *(columns := [*arguments.through, "peer"]))
     for feature, cells in table.items():
