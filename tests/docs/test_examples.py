@@ -50,16 +50,13 @@ def script(page, skip=NOT_RUN, only=""):
 class Reader:
     """Someone in a clone, with pagelens installed."""
 
-    def __init__(self, folder):
-        self.folder, self.addresses = folder, defaultdict(free_address)
-        self.variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    def __init__(self, folder, served):
+        self.folder = folder
+        self.addresses = defaultdict(free_address, {"50051": served.address, "50080": served.http})
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self.variables = {"PATH": path, "PAGELENS_DATA": str(served.data)}
         shutil.copytree(ROOT / "examples", folder / "examples")
         (folder / "proto").symlink_to(ROOT / "proto")
-
-    def serve(self, servers, pods, *flags):
-        data = self.variables["PAGELENS_DATA"] = str(self.folder / "data")
-        gateway = servers.gateway(pods, f"--http={self.addresses['50080']}", *flags, data=data).ready()
-        self.addresses["50051"] = gateway.address
 
     def follow(self, servers, page):
         """Line by line, with each server left running as if in a terminal of its own. Returns the last server."""
@@ -92,14 +89,21 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def pod():
-    with Servers() as servers:
-        yield servers.pod("--name=text", "--text-only").ready()
+def served():
+    with Servers() as servers, language_model() as model:
+        pods = [servers.pod(f"--name={name}", "--text-only") for name in ("text", "vidore/colqwen2.5-v0.2")]
+        flags = ("--model=text", f"--http={(http := free_address())}", f"--ask-url={model.url}")
+        gateway = servers.gateway([pod.ready() for pod in pods], *flags).ready()
+        gateway.http, gateway.pods = http, pods
+        yield gateway
 
 
 @pytest.fixture
-def reader(tmp_path):
-    return Reader(tmp_path)
+def reader(tmp_path, served):
+    with Client(served.address) as lens:
+        for one in lens.collections():
+            lens.delete_collection(one.name)
+    return Reader(tmp_path, served)
 
 
 def test_the_readme(reader):
@@ -112,38 +116,36 @@ def test_the_readme(reader):
 
 
 @pytest.mark.parametrize("page", PRINTS)
-def test_a_page(reader, servers, pod, page):
+def test_a_page(reader, page):
     text = script(page, "|".join([NOT_RUN, *OPTIONAL.values()]))
     if "curl " in text:
         program("curl")
-    reader.serve(servers, [pod], f"--ask-url={servers.enter_context(language_model()).url}")
     printed = reader.run(text)
     assert not [one for one in PRINTS[page] if not re.search(one, printed)], printed
 
 
-def test_care_of_data(reader, servers, pod):
-    reader.serve(servers, [pod, servers.pod("--name=vidore/colqwen2.5-v0.2", "--text-only").ready()], "--model=text")
+def test_care_of_data(reader, servers):
     reader.run("pagelens index examples/docs; cp examples/questions.jsonl .")
     with Client(reader.follow(servers, "docs/data.md").address) as restored:
         assert len(restored.documents()) == 2
 
 
 def test_the_fleet(reader, servers):
+    del reader.addresses["50051"]
     with Client(reader.follow(servers, "docs/fleet.md").address) as lens:
         wait_until(lambda: [one.state for one in lens.status().endpoints] == ["healthy", "healthy"])
 
 
-def test_grpcurl(reader, servers, pod):
+def test_grpcurl(reader):
     program("grpcurl")
-    reader.serve(servers, [pod])
     printed = reader.run("pagelens index examples/docs\n" + script("docs/client.md", only=OPTIONAL["grpcurl"]))
     assert all(one in printed for one in ("repeated string documents", '"page": 3', "SERVING"))
 
 
-def test_go(reader, servers, pod):
+def test_go(reader, servers, served):
     for name in ("go", "protoc", "protoc-gen-go", "protoc-gen-go-grpc"):
         program(name)
-    reader.serve(servers, [pod], "--api-key=secret")
+    reader.addresses["50051"] = servers.gateway(served.pods[:1], "--api-key=secret").ready().address
     build, search = script("docs/client.md", only=OPTIONAL["go"]).splitlines()
     first, best, *_ = reader.run(f"{build}\n{search}", PAGELENS_API_KEY="secret").splitlines()
     assert first == "owners-manual.pdf: 3 pages, 0 of them reused" and best.startswith("owners-manual.pdf  page 3  ")

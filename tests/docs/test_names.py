@@ -87,7 +87,7 @@ def test_kubectl_has_the_commands_and_options_that_are_used():
     helped = cache(lambda *verbs: output("kubectl", *verbs, "--help"))
     for words in calls:
         words = words[3:] if words[1] == "-n" else words[1:]
-        text = helped(*words[: 1 + (words[0] == "rollout")])
+        text = helped(*takewhile(str.isalpha, words))
         assert not [flag for flag in _flags(takewhile("--".__ne__, words)) if not re.search(f" {flag}[=,]", text)]
 
 
