@@ -110,10 +110,11 @@ def plot(points: list[Point], title: str, path: Path) -> None:
     axes = (figure := Figure((7, 4), layout="constrained")).subplots()
     for engine in dict.fromkeys(point.engine for point in points):
         own = [point for point in points if point.engine == engine]
-        axes.scatter([point.p50 for point in own], [point.recall for point in own], label=engine, zorder=2)
+        style = {"marker": "*", "s": 140, "zorder": 3} if engine == "pagelens" else {"zorder": 2}
+        axes.scatter([point.p50 for point in own], [point.recall for point in own], label=engine, **style)
     axes.axhline(0.99, color="grey", linestyle=":")
     axes.set(xscale="log", xlabel="p50 latency, ms", ylabel="recall@10 against float32", title=title)
-    axes.legend(loc="lower left")
+    figure.legend(loc="outside right center")
     figure.savefig(path, dpi=110)
 
 
