@@ -81,7 +81,7 @@ def _question(fields: Any, names: Names) -> Question:
         case {"text": str(text), "relevant": [_, *_] as relevant, **rest} if text.strip():
             # A misspelt `within` would change the result without a word.
             for key in rest.keys() - {"within"}:
-                if get_close_matches(key.strip().lower(), ["within"], cutoff=0.82):
+                if get_close_matches(str(key).strip().lower(), ["within"], cutoff=0.82):
                     raise InvalidInput(f'{key!r} is not a field; write "within"')
             within = names.find(str(rest["within"])).document if rest.get("within") else None
             return Question(text, within, frozenset(_label(one, names) for one in relevant))
