@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pagelens.async_client import AsyncClient
-from pagelens.files import PathLike
 from pagelens.moving import MoveReport
 from pagelens.runtime import Blocking, run
 
@@ -35,6 +34,7 @@ class Client:
 
     close = _blocking(AsyncClient.close)
     index = _blocking(AsyncClient.index)
+    file_id = _blocking(AsyncClient.file_id)
     upload = _blocking(AsyncClient.upload)
     put_vectors = _blocking(AsyncClient.put_vectors)
     update = _blocking(AsyncClient.update)
@@ -60,9 +60,6 @@ class Client:
     def move(self, to: "Client", **options: Any) -> MoveReport:
         """As `AsyncClient.move`."""
         return run(self._operations.move(to._operations, **options))
-
-    def file_id(self, path: PathLike, source: str | None = None) -> str:
-        return self._operations.file_id(path, source)
 
     def __enter__(self) -> Self:
         return self

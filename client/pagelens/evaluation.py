@@ -78,7 +78,7 @@ def read_questions(path: Path, names: Names) -> list[Question]:
 
 def _question(fields: Any, names: Names) -> Question:
     match fields:
-        case {"text": str(text), "relevant": [_, *_] as relevant, **rest} if text.strip():
+        case {"text": str(text), "relevant": [_, *_] as relevant, **rest} if str(text).strip():
             # A misspelt `within` would change the result without a word.
             for key in rest.keys() - {"within"}:
                 if get_close_matches(str(key).strip().lower(), ["within"], cutoff=0.82):

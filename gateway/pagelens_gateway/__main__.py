@@ -136,7 +136,7 @@ def main(
     shared, cores = bool(store or bucket) and not attached, threads or usable_cores()
 
     async def serve(socket: Path) -> None:
-        local = LocalEmbedders(socket.parent, device.value) if local_embedder and not targets else None
+        local = LocalEmbedders(socket.parent, device.value, threads) if local_embedder and not targets else None
         opened = (
             _open_shared(store, store_api_key, store_ca, bucket, bucket_endpoint, folder.path)
             if shared

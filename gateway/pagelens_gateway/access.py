@@ -12,10 +12,14 @@ _COLLECTION = re.compile(rf"([\w.-]{{1,128}})({STANDBY})?")
 _OWNER = Grant()
 
 
+def current_grant() -> Grant:
+    return grant if isinstance(grant := calls.identity.get(), Grant) else _OWNER
+
+
 class Access:
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
-        self._grant = grant if isinstance(grant := calls.identity.get(), Grant) else _OWNER
+        self._grant = current_grant()
         self._end_user = _groups(calls.headers.get({}).get("x-groups"))
 
     @property

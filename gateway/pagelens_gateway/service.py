@@ -24,6 +24,7 @@ from pagelens_gateway.search import Searcher
 from pagelens_gateway.tasks import in_thread, with_progress
 from pagelens_gateway.where import parse_where
 from pagelens_proto import limits
+from pagelens_proto.channel import machine
 from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, check_limit, to_message
 from pagelens_proto.inputs import check_request
 from pagelens_proto.v1 import gateway_pb2 as pb
@@ -170,7 +171,7 @@ class GatewayService:
         if not access.operator:
             scopes = dict(access.reading(one.name) for one in found if access.sees(one.name))
             found = await to_thread(self._store.collections, scopes)
-        return pb.ListCollectionsResponse(collections=found)
+        return pb.ListCollectionsResponse(collections=found, machine=machine())
 
     async def DeleteCollection(self, request: pb.DeleteCollectionRequest) -> pb.DeleteCollectionResponse:
         if not request.collection:

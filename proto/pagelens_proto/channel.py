@@ -1,7 +1,10 @@
 """How every pagelens program dials another, and what it says when that fails."""
 
+import hashlib
 import ipaddress
+import os
 import re
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,6 +49,11 @@ def is_loopback(address: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def machine() -> str:
+    """See ListCollectionsResponse."""
+    return hashlib.sha256(os.fsencode(socket.gethostname())).hexdigest()
 
 
 def join_address(host: str, port: int) -> str:

@@ -1,5 +1,6 @@
 """Errors by who can put them right, and the one table that maps them to gRPC and back."""
 
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import grpc
@@ -151,7 +152,9 @@ def to_status(error: PagelensError) -> grpc.Status:
 def from_call(call: Any) -> PagelensError:
     """Translate a failed call, blocking or asyncio."""
     info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
-    status = rpc_status.from_call(call)
+    status = None
+    with suppress(ValueError):  # a proxy changed the code or the message, so the details are not about them
+        status = rpc_status.from_call(call)
     for detail in status.details if status else ():
         _ = detail.Unpack(info) or detail.Unpack(retry)
     reason = info.reason or _TRANSPORT_REASONS.get(call.code(), "UNSPECIFIED")

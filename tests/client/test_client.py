@@ -237,8 +237,8 @@ def test_a_client_takes_the_variables_that_the_cli_takes(gateway, lens, collecti
         other.status()
 
 
-def test_ids_carry_this_machines_name_only_for_a_remote_gateway():
-    # Neither client makes a call, so nothing is dialled.
-    with Client("gateway.invalid:1") as remote, Client("localhost:1") as near:
+def test_ids_carry_this_machines_name_only_for_a_remote_gateway(gateway):
+    # The first client makes no call, so nothing is dialled.
+    with Client("gateway.invalid:1") as remote, Client(gateway.address) as near:
         assert remote.file_id("/a/b.pdf") == f"{socket.gethostname()}:/a/b.pdf"
         assert (near.file_id("/a/../b.pdf"), near.file_id("/b.pdf", "nas")) == ("/b.pdf", "nas:/b.pdf")

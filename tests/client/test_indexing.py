@@ -40,6 +40,17 @@ def test_only_changed_pages_are_embedded(client, request, tmp_path):
     assert lens.search("topic5", mode="keyword") == []
 
 
+def test_machines_that_share_a_tunnel_keep_their_own_files(gateway, collection, tmp_path, monkeypatch):
+    for name in ("one", "other"):
+        monkeypatch.setattr("socket.gethostname", lambda name=name: name)
+        (file := tmp_path / f"{name}.txt").write_text(name)
+        with pagelens.Client(gateway.address, collection=collection) as lens:
+            lens.index(tmp_path, prune=True)
+            ids = [one.document for one in lens.documents()]
+        file.unlink()
+    assert ids == [f"{name}:{tmp_path}/{name}.txt" for name in ("one", "other")]
+
+
 def test_prune_touches_only_its_own_source_under_its_paths(lens, tmp_path):
     for name in ("docs/keep.txt", "docs/gone.txt", "docs/sub/moved.txt", "docs2/other.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -171,6 +171,12 @@ def test_backups_and_the_fleet_are_for_operators(world, tmp_path):
     assert world["admin"].status().endpoints
 
 
+def test_an_end_user_may_be_in_a_thousand_groups(world, collection):
+    groups = [f"CN=team-{number},OU=Groups,DC=example,DC=com" for number in range(1000)]
+    world["admin"].upload("doc", b"text", readers=groups[-1:], collection=collection)
+    assert len(world["service"].search("text", groups=groups, collection=collection)) == 1
+
+
 def test_moving_is_for_admins(world, collection):
     world["admin"].upload("doc", b"text", collection=collection)
     for source, target in (("purple", "admin"), ("admin", "purple")):
@@ -205,6 +211,16 @@ def test_keys_reload_and_a_broken_file_serves_nobody(world):
         path.write_text(keys_file(KEYS))
     assert len(world["green"].documents(**here)) == 1
     assert "key 8 has a setting" in world["gateway"].log
+
+
+def test_only_an_admin_has_a_local_embedder_load_a_model(servers, tmp_path):
+    (path := tmp_path / "keys.toml").write_text(keys_file(KEYS))
+    gateway = servers.gateway(
+        [], "--local-embedder", "--http=off", f"--model={tmp_path}/default", "--keys", path
+    ).ready()
+    for key, error in (("purple", pagelens.Forbidden), ("admin", pagelens.SetupError)):
+        with Client(gateway.address, api_key=key, model=f"{tmp_path}/other") as lens, pytest.raises(error):
+            lens.embed(["text"])
 
 
 GOOD = '[[keys]]\nkey = "s3cret"\nrole = "read"\n'

@@ -12,7 +12,7 @@ from pagelens.files import PathLike
 from pagelens.local import Attachment
 from pagelens.requests import Storage
 from pagelens.runtime import Asynchronous, Runtime
-from pagelens_proto.channel import Credentials, is_loopback
+from pagelens_proto.channel import Credentials, is_loopback, machine
 from pagelens_proto.errors import SetupError
 from pagelens_proto.folder import default_data
 from pagelens_proto.v1 import gateway_pb2 as pb
@@ -43,14 +43,15 @@ class Connected:
         if not gateway and not data:
             gateway, data = _variable("GATEWAY"), _variable("DATA")
         self._collection, self._timeout = collection or _variable("COLLECTION"), timeout
-        self._attachment, self._source = None, _variable("SOURCE")
+        self._attachment = None
+        self._source: str | None = _variable("SOURCE")
         self._model, self._layout = model_name(model), requests.layout(storage, pool)
         if gateway:
             given = {"TLS_CA": tls_ca, "TLS_CLIENT_CERT": tls_client_cert, "TLS_CLIENT_KEY": tls_client_key}
             files = (Path(path) if (path := one or _variable(name)) else None for name, one in given.items())
             tls = tls or _variable("TLS").lower() not in ("", "0", "false", "f", "no", "n", "off")
             credentials = Credentials(api_key or _variable("API_KEY") or None, tls, *files)
-            self._source = self._source or ("" if is_loopback(gateway) else socket.gethostname())
+            self._source = self._source or (None if is_loopback(gateway) else socket.gethostname())
         else:
             self._attachment = Attachment(Path(data or default_data()), self._model)
             gateway, credentials = self._attachment.address, Credentials()
@@ -75,6 +76,14 @@ class Connected:
         self, method: str, request: object, groups: Iterable[str] | None = None, timeout: float | None = None
     ) -> Any:
         return await self._connection.call(method, request, timeout or self._timeout, groups)
+
+    async def _source_or(self, given: str | None) -> str:
+        if given is not None:
+            return given
+        if self._source is None:  # loopback, which may be a tunnel to another machine
+            reply = await self._call("ListCollections", pb.ListCollectionsRequest(), groups=[])
+            self._source = "" if reply.machine == machine() else socket.gethostname()
+        return self._source
 
     async def _settle(self, collection: str) -> None:
         """A data folder's gateway may exit with this client, so its background work is waited for."""

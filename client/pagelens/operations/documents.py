@@ -56,7 +56,7 @@ class DocumentOperations(Connected):
         async def listed(prefix: str) -> list[Document]:
             return await self.documents(prefix=prefix, collection=collection)
 
-        source = self._source if source is None else source
+        source = await self._source_or(source)
         indexing = Indexing(self._runtime, self._connection, header, source, listed, self._timeout)
         report = await indexing.run(found, prune, progress)
         await self._settle(collection)
@@ -64,9 +64,9 @@ class DocumentOperations(Connected):
             raise InputsFailed(report.failed, report)
         return report
 
-    def file_id(self, path: PathLike, source: str | None = None) -> str:
+    async def file_id(self, path: PathLike, source: str | None = None) -> str:
         """The id that `index` gives a file. For a gateway on another machine, `source` defaults to this one's name."""
-        return document_id(absolute(path), self._source if source is None else source)
+        return document_id(absolute(path), await self._source_or(source))
 
     async def upload(
         self,

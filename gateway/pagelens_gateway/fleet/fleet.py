@@ -17,7 +17,7 @@ from pagelens_gateway.fleet.local import LocalEmbedders
 from pagelens_gateway.fleet.pool import Pool
 from pagelens_gateway.fleet.work import Job, Result
 from pagelens_proto.channel import Credentials
-from pagelens_proto.errors import InvalidInput, PagelensError, SetupError
+from pagelens_proto.errors import Forbidden, InvalidInput, PagelensError, SetupError
 from pagelens_proto.inputs import check_input, in_query_lane, input_bytes
 from pagelens_proto.serving import calls, insight
 from pagelens_proto.v1 import common_pb2, gateway_pb2
@@ -64,14 +64,19 @@ class Fleet:
         self._starts.add(task := asyncio.create_task(self._prestart(model)))
         task.add_done_callback(self._starts.discard)
 
-    async def choose(self, model: str = "", fingerprint: str = "") -> Pool:
-        """A pool with a healthy pod: that of `fingerprint`, else of the model so named, else the only one."""
+    async def choose(self, model: str = "", fingerprint: str = "", may_load: bool = True) -> Pool:
+        """A pool with a healthy pod: that of `fingerprint`, else of the model so named, else the only one.
+
+        Without `may_load`, no local embedder is started for a model that is neither the default nor known.
+        """
         began = time.monotonic()
         if model in ("", self._default_model.partition("@")[0]):  # a pool is scaled on its name with the revision
             model = self._default_model
         if (pool := self._find(model, fingerprint)) and pool.healthy:
             return pool
         if self._local:
+            if not (may_load or pool or model == self._default_model):
+                raise Forbidden(f"only an admin key may have this gateway load {model[:200]!r}; name no model")
             try:
                 await self._start_local(model)
             except SetupError:  # the collection's model may have moved to where --model says

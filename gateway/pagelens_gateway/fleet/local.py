@@ -11,12 +11,12 @@ from pathlib import Path
 from pagelens_proto.errors import SetupError
 
 # The gateway's other settings, such as its ports and keys, are not the embedder's.
-_SHARED_SETTINGS = ("PAGELENS_LOG_LEVEL", "PAGELENS_THREADS", "PAGELENS_OTLP")
+_SHARED_SETTINGS = ("PAGELENS_LOG_LEVEL", "PAGELENS_OTLP")
 
 
 class LocalEmbedders:
-    def __init__(self, sockets: Path, device: str) -> None:
-        self._sockets, self._device = sockets, device
+    def __init__(self, sockets: Path, device: str, threads: int | None = None) -> None:
+        self._sockets, self._device, self._threads = sockets, device, threads
         self._starts: dict[str, asyncio.Task[str]] = {}  # by model; "" is the machine's default
         self._processes: dict[str, Process] = {}
 
@@ -56,6 +56,7 @@ class LocalEmbedders:
             "--attached",
             f"--listen={address}",
             f"--device={self._device}",
+            *[f"--threads={self._threads}"] * bool(self._threads),
             *[f"--model={model}"] * bool(model),
         ]
         process = self._processes[model] = await asyncio.create_subprocess_exec(

@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 from pagelens_gateway.service import GatewayService
 from pagelens_gateway.web import api, exposition, guard, morphik, openapi, replies
 from pagelens_gateway.web.bodies import Bodies
+from pagelens_proto import limits
 from pagelens_proto.channel import join_address, split_address
 from pagelens_proto.errors import InvalidInput, NotFound, PagelensError, SetupError
 from pagelens_proto.serving.calls import Gate, call_name
@@ -24,7 +25,7 @@ log = logging.getLogger("pagelens.server")
 _STATIC = Path(__file__).with_name("static")
 _METADATA = ("authorization", "x-groups", "x-request-id", "x-caller", "traceparent", "tracestate")
 # An upload's URL holds its id, metadata and readers, percent-encoded.
-_LINE_BYTES, _HEADER_BYTES = 2**19, 2**14
+_LINE_BYTES = 2**19
 _STREAMING = web.RequestKey("streaming", web.StreamResponse)
 
 
@@ -53,7 +54,7 @@ class Site:
             auto_decompress=False,
             shutdown_timeout=0.25,  # by then the calls have been drained
             max_line_size=_LINE_BYTES,
-            max_field_size=_HEADER_BYTES,
+            max_field_size=limits.HEADER_BYTES,
         )
 
     async def start(self, any_port: bool = False) -> str:

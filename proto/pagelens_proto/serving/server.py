@@ -21,6 +21,9 @@ log = logging.getLogger("pagelens.server")
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+    # Between these two, 8 and 16 KiB by default, gRPC refuses calls at random. An end user may have many groups.
+    ("grpc.max_metadata_size", limits.HEADER_BYTES),
+    ("grpc.absolute_max_metadata_size", limits.HEADER_BYTES),
     # Otherwise a second server shares the port without a word.
     ("grpc.so_reuseport", 0),
     # Callers' keepalive pings must be permitted, or their calls are killed.

@@ -35,7 +35,8 @@ class GatewayServiceStub(object):
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
-    with every read. For any other key it can only narrow what the key may read.
+    with every read. For any other key it can only narrow what the key may read. A call's metadata
+    may take 256 KiB.
     """
 
     def __init__(self, channel):
@@ -161,7 +162,8 @@ class GatewayServiceServicer(object):
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
-    with every read. For any other key it can only narrow what the key may read.
+    with every read. For any other key it can only narrow what the key may read. A call's metadata
+    may take 256 KiB.
     """
 
     def Search(self, request, context):
@@ -455,7 +457,8 @@ class GatewayService(object):
 
     A document that the caller may not read does not exist for it. The metadata `x-groups`, a JSON
     list of names in ASCII, makes a call as an end user in those groups. A delegate key must send it
-    with every read. For any other key it can only narrow what the key may read.
+    with every read. For any other key it can only narrow what the key may read. A call's metadata
+    may take 256 KiB.
     """
 
     @staticmethod
