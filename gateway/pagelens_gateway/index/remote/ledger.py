@@ -5,6 +5,7 @@ epoch, and is stamped on its points afterwards, by whoever comes first. Until th
 Points that have left view are deleted later, so the record is also a snapshot: see `view`.
 """
 
+import copy
 import json
 import random
 import secrets
@@ -21,7 +22,7 @@ from pagelens_gateway.index.remote.conditions import one_of, within
 from pagelens_gateway.index.remote.labels import Labels, digest
 from pagelens_gateway.index.remote.qdrant import BRIEF_SECONDS, Missing, Point, Qdrant
 from pagelens_gateway.index.store import STANDBY, Binding
-from pagelens_proto.errors import Busy, PagelensError, Unavailable
+from pagelens_proto.errors import Busy, Conflict, NotFound, PagelensError, StorageError, Unavailable
 
 T = TypeVar("T")
 
@@ -76,6 +77,10 @@ class Record:
         side = self.sides.get(name)
         return side if side and side.listed else None
 
+    def keeps(self, earlier: "Record") -> bool:
+        """Whether all that the earlier record had in view is still stored, so that what was read by it holds."""
+        return self.floor <= earlier.epoch and all(self.side(side.id) for side in earlier.sides.values())
+
     def drop(self, name: str) -> None:
         if side := self.sides.pop(name, None):
             self.dropped.append(side.id)
@@ -120,16 +125,14 @@ class Ledger:
                 record = self.read(name)
                 if len(record.pending) >= _MOST_PENDING:
                     self.apply(name, record.pending)
-                before = asdict(record)
+                before = copy.deepcopy(record)
                 try:
                     result = decide(record)
-                except Missing:
-                    if self.read(name).epoch == record.epoch:  # otherwise the collection was just deleted
+                except (StorageError, NotFound, Conflict):
+                    if self.read(name).keeps(before):
                         raise
                     continue
-                if asdict(record) == before:
-                    return result
-                if self._replace(record):
+                if self.read(name).keeps(before) if record == before else self._replace(record):
                     break
                 time.sleep(random.uniform(0, 0.002 * 2 ** min(attempt, 7)))
             else:

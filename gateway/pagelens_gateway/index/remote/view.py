@@ -94,15 +94,15 @@ def reading(qdrant: Qdrant, ledger: Ledger, name: str, read: Callable[[View], T]
     """Begins again if points may have been deleted under `read`; or relabelled, where it chose pages `by_labels`."""
     record = ledger.read(name)
     for _ in range(_ATTEMPTS):
-        if not (side := record.listed(name)):
+        if not record.listed(name):
             raise no_collection(name)
-        epoch, view = record.epoch, None
+        earlier, view = record, None
         try:
             result, failure = read(view := View(qdrant, ledger, record, name)), None
         except (StorageError, NotFound) as error:
             failure = error
         record = ledger.read(name)
-        if record.floor <= epoch and record.side(side.id) and not (by_labels and view and view.overtaken):
+        if record.keeps(earlier) and not (by_labels and view and view.overtaken):
             if failure:
                 raise failure
             return result

@@ -147,6 +147,17 @@ def test_a_search_overtaken_at_any_step_sees_one_whole_version(kind, open_store)
             break
 
 
+def test_a_delete_overtaken_at_any_step_still_finds_its_document(open_store):
+    other, deleter = open_store(), open_store()
+    deleter.probe()
+    for step in itertools.count():
+        write(other, "old", 1)
+        met = at_step(deleter, step, lambda: (write(other, "new", 1), other.optimize("c")))
+        assert deleter.delete("c", "doc", EVERYTHING)
+        if not met():
+            break
+
+
 def test_only_one_of_many_gateways_wins_a_version(open_store):
     stores = [open_store() for _ in range(4)]
 
