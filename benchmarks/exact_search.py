@@ -121,4 +121,4 @@ if __name__ == "__main__":
         for capability, present in numkong.get_capabilities().items():
             if present and capability not in ("serial", "haswell"):
                 numkong.disable_capability(capability)
-    compare(Real(arguments.data) if arguments.data else Synthetic(10_000), arguments.queries, arguments.tokens)
+    compare(Real(arguments.data) if arguments.data else Synthetic(10_000, seed=2), arguments.queries, arguments.tokens)
