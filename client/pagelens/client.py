@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pagelens.async_client import AsyncClient
-from pagelens.moving import MoveReport
 from pagelens.runtime import Blocking, run
 
 P = ParamSpec("P")
@@ -56,10 +55,7 @@ class Client:
     check = _blocking(AsyncClient.check)
     backup = _blocking(AsyncClient.backup)
     reindex = _blocking(AsyncClient.reindex)
-
-    def move(self, to: "Client", **options: Any) -> MoveReport:
-        """As `AsyncClient.move`."""
-        return run(self._operations.move(to._operations, **options))
+    move = _blocking(AsyncClient.move)
 
     def __enter__(self) -> Self:
         return self

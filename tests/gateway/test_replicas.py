@@ -133,6 +133,12 @@ def test_a_move_resumes_and_overwrites_only_when_asked(lens, lenses):
     assert len(target.documents(collection="words")) == 1
 
 
+async def test_the_async_client_moves_too(gateway, world, lens, collection):
+    lens.upload("doc", b"text")
+    async with pagelens.AsyncClient(gateway.address) as source, pagelens.AsyncClient(world[1][0].address) as target:
+        assert (await source.move(target, collection=collection)).copied == 1
+
+
 def attempt(source, target):
     with suppress(pagelens.InputsFailed):
         return source.move(target)

@@ -42,7 +42,9 @@ def _queries():
         queries += [(trigger["metadata"]["query"], "") for trigger in scaler["spec"]["triggers"]]
     (rule,) = yaml.safe_load((K8S / "components/hpa/adapter-values.yaml").read_text())["rules"]["external"]
     for scaler in (scaler for overlay in OVERLAYS for scaler in of_kind(overlay, "HorizontalPodAutoscaler")):
-        for name in (metric["external"]["metric"]["name"] for metric in scaler["spec"]["metrics"]):
+        for name in (
+            metric["external"]["metric"]["name"] for metric in scaler["spec"]["metrics"] if "external" in metric
+        ):
             assert rule["seriesQuery"].startswith(name + "{")
             query = rule["metricsQuery"].replace("<<.Series>>", name)
             queries.append((query.replace("<<.LabelMatchers>>", 'namespace="pagelens"'), ""))

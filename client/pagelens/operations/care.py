@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pagelens import requests, results
 from pagelens.backups import back_up
@@ -16,6 +17,10 @@ from pagelens.results import (
     Status,
 )
 from pagelens_proto.v1 import gateway_pb2 as pb
+
+if TYPE_CHECKING:
+    from pagelens.async_client import AsyncClient
+    from pagelens.client import Client
 
 
 class CareOperations(Connected):
@@ -40,7 +45,7 @@ class CareOperations(Connected):
 
     async def move(
         self,
-        to: Connected,
+        to: "Client | AsyncClient",
         *,
         collection: str = "",
         to_collection: str = "",
@@ -53,9 +58,10 @@ class CareOperations(Connected):
         `failed`; with `overwrite` it is replaced or deleted.
         """
         name = collection or self._collection or "default"
-        source, target = End(self._connection, name), End(to._connection, to_collection or name)
+        other = to if isinstance(to, Connected) else to._operations
+        source, target = End(self._connection, name), End(other._connection, to_collection or name)
         report = await Move(self._runtime, source, target, overwrite, progress).run()
-        await to._settle(target.collection)
+        await other._settle(target.collection)
         if report.failed:
             raise InputsFailed(report.failed, report)
         return report

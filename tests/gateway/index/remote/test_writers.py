@@ -10,7 +10,7 @@ from pagelens_gateway.index import drafts
 from pagelens_gateway.index.remote import layout
 from pagelens_gateway.index.store import EVERYTHING, Binding, Scope, Search, Selection
 from pagelens_gateway.where import parse_where
-from pagelens_proto.errors import Conflict, NotFound, Unavailable
+from pagelens_proto.errors import Busy, Conflict, NotFound, Unavailable
 from tests.support.samples import unit_vectors
 from tests.support.stores import ALL, draft, find, page, put, target
 
@@ -164,7 +164,7 @@ def test_only_one_of_many_gateways_wins_a_version(open_store):
     def count_up(store):
         for _ in range(5):
             while True:
-                with suppress(Conflict):
+                with suppress(Conflict, Busy):
                     old, _ = store.get("c", "n", EVERYTHING)
                     put(store, "n", [A], metadata={"n": old.metadata.fields["n"].integer + 1}, if_version=old.version)
                     break
