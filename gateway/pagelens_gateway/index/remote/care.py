@@ -1,6 +1,7 @@
 """Checking Qdrant's points and the bucket's copies against their checksums, while they go on serving."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -16,7 +17,7 @@ from pagelens_proto.v1.gateway_pb2 import CheckResponse, Damage
 
 T = TypeVar("T")
 
-_LISTED, _RUN_PAGES = 100, 16
+_LISTED, _AT_ONCE, _RUN_PAGES = 100, 8, 16
 
 
 def check(servers: Servers) -> CheckResponse:
@@ -43,8 +44,10 @@ def _damage(servers: Servers, name: str, side: str) -> Iterator[Damage]:
         yield Damage(file=side, problem="Qdrant has no such collection", collection=name)
         return
     while heads := read(partial(_listed, after)):
-        for checked, head in heads:
-            after, problems = head.document.document, _problems(servers, checked, head)
+        with ThreadPoolExecutor(_AT_ONCE, "check") as threads:
+            found = list(threads.map(lambda one: _problems(servers, *one), heads))
+        for (_, head), problems in zip(heads, found, strict=True):
+            after = head.document.document
             if not problems:
                 continue
             if read(partial(_is_current, head)):  # one that was replaced meanwhile looks damaged
