@@ -147,6 +147,18 @@ def test_a_search_overtaken_at_any_step_sees_one_whole_version(kind, open_store)
             break
 
 
+def test_a_search_never_shows_labels_that_were_set_as_its_reader_was_shut_out(open_store):
+    writer, reader = open_store(), open_store()
+    reader.probe()
+    for step in itertools.count():
+        write(writer, "old", 3)
+        met = at_step(reader, step, lambda: WRITES["relabel"][0](writer))
+        found = reader.search(Search(Selection("c", Scope(frozenset({"old"}))), 9, A))
+        assert [one.metadata["v"] for one in found] in (["old"] * 3, [])
+        if not met():
+            break
+
+
 def test_a_delete_overtaken_at_any_step_still_finds_its_document(open_store):
     other, deleter = open_store(), open_store()
     deleter.probe()
