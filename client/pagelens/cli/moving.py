@@ -42,7 +42,7 @@ def move(
     if report.deleted:
         lines.append(f"Deleted {count(report.deleted, 'document')} that only the destination had.")
     if report.copied and not report.failed:  # with none copied, the two might be one store
-        lines.append(f"The source is untouched. To free it: pagelens delete --collection {session.collection} --all")
+        lines.append("The source is untouched. Delete the collection there once nothing uses it.")
     for name, error in report.failed.items():
         session.output.note(f"{name}: {error}")
     failed = [{"document": name, "reason": one.reason, "message": str(one)} for name, one in report.failed.items()]
